@@ -1,0 +1,29 @@
+"""Federated learning under poisoning, on PyTorch Lightning."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from fedqv.aggregators.base import Aggregator
+    from fedqv.attacks.base import Attack
+    from fedqv.errors import FedQVError
+    from fedqv.experiments.launch import fit
+    from fedqv.reports import Outcome, Reports
+
+__all__ = ["Aggregator", "Attack", "FedQVError", "Outcome", "Reports", "fit"]
+
+# Loaded on first use, so that `fedqv-cli --help` does not wait for torch.
+_HOMES = {
+    "Aggregator": "fedqv.aggregators.base",
+    "Attack": "fedqv.attacks.base",
+    "FedQVError": "fedqv.errors",
+    "Outcome": "fedqv.reports",
+    "Reports": "fedqv.reports",
+    "fit": "fedqv.experiments.launch",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'fedqv' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

@@ -1,0 +1,99 @@
+"""The class that every attack extends, and what attackers know."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from torch import Tensor
+
+from fedqv.reports import Outcome, Reports, Similarity, similarity_scores
+from fedqv.samples import Samples
+
+
+class Trigger(Protocol):
+    """A backdoor: what it does to an input, and the class that the input should then get."""
+
+    @property
+    def target(self) -> int: ...
+
+    def stamp(self, x: Tensor) -> Tensor:
+        """A stamped copy of a batch of inputs. Pixels are on the [0, 1] scale."""
+
+
+@dataclass(frozen=True)
+class Scene:
+    """What the attackers know when a round starts."""
+
+    round: int
+    last_round: int
+    """The last round in which they may attack."""
+    seed: int
+    population: int
+    """The number of parties in the federation."""
+    attackers: tuple[int, ...]
+    """The ids of all attackers, drawn this round or not, in ascending order."""
+    classes: int
+    global_model: Tensor
+    last_update: Tensor | None
+    """The last non-empty update of the global model."""
+
+
+@dataclass(frozen=True)
+class Knowledge:
+    """What they know once everyone has trained."""
+
+    scene: Scene
+    own: Reports
+    """The truthful reports of this round's attackers: at least one."""
+    benign: Reports
+    """The reports of this round's honest parties: maybe none."""
+    similarity: Similarity
+    probe: Callable[[Reports], Outcome]
+    """Runs a throwaway copy of the server's aggregator."""
+
+    def score(self, updates: Tensor) -> Tensor:
+        """The true scores of these updates."""
+        return similarity_scores(updates, self.scene.global_model, self.similarity)
+
+
+class Attack:
+    """What malicious parties do. Every hook is optional, and is called only in rounds that hold an attacker."""
+
+    reports_clean_score: bool = False
+    """True for model poisoning: the attackers report the scores of the models they trained, not of those they send."""
+    trigger: Trigger | None = None
+    """Set by a backdoor; the attack success rate is measured with it."""
+
+    def check(self, shape: tuple[int, ...], classes: int) -> None:
+        """Raise ConfigError, before any training, if the attack makes no sense for samples of this shape."""
+
+    def poison_data(self, samples: Samples, party: int, scene: Scene) -> Samples:
+        """What one attacker trains on. Pixels are on the [0, 1] scale."""
+        return samples
+
+    def gradient_mask(self, scene: Scene) -> Tensor | None:
+        """(d,): multiplies every gradient of the attackers' local training."""
+        return None
+
+    def poison_updates(self, knowledge: Knowledge) -> Tensor:
+        """(attackers, d): the updates that they send."""
+        return knowledge.own.updates
+
+    def report_scores(self, knowledge: Knowledge, sent: Tensor) -> Tensor:
+        """(attackers,): the scores that they claim for the updates `sent`."""
+        return knowledge.own.scores if self.reports_clean_score else knowledge.score(sent)
+
+    def report_sizes(self, knowledge: Knowledge) -> Tensor:
+        """(attackers,): the numbers of samples that they claim."""
+        return knowledge.own.sizes
+
+    def state_dict(self) -> dict[str, Any]:
+        """What the attack remembers between rounds, as tensors and builtins."""
+        return {}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        """Restore what `state_dict` gave."""
+
+
+class NoAttack(Attack):
+    """Every party is honest."""

@@ -1,0 +1,42 @@
+"""Errors that a user can mend. The CLI prints each as one line, without a traceback."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class FedQVError(Exception):
+    """The base of every error that fedqv raises on purpose."""
+
+
+class ConfigError(FedQVError, ValueError):
+    """A setting is unknown, out of range, or cannot work with another."""
+
+
+class DataError(FedQVError):
+    """A data file is missing, damaged or ambiguous."""
+
+
+class PluginError(FedQVError):
+    """An aggregator, attack or model raised, or returned something unusable."""
+
+
+class StoreError(FedQVError):
+    """A run folder cannot be read or written."""
+
+
+def require(condition: bool, message: str) -> None:
+    """Raise a ConfigError unless the condition holds."""
+    if not condition:
+        raise ConfigError(message)
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """The end of a message about an unknown word: the nearest known one, or else all of them.
+
+    >>> suggest("rouns", ["rounds", "seed"])
+    "did you mean 'rounds'?"
+    """
+    by_lower_case = {name.lower(): name for name in known}
+    if nearest := get_close_matches(word.lower(), by_lower_case, n=1):
+        return f"did you mean '{by_lower_case[nearest[0]]}'?"
+    return f"choose from {', '.join(by_lower_case.values())}" if by_lower_case else "there are none to choose from"

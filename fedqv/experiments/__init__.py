@@ -1,0 +1,1 @@
+"""Many runs: grids, the run store and executors."""

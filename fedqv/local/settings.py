@@ -1,0 +1,31 @@
+"""The `local.*` settings."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from fedqv.errors import require
+
+
+@dataclass(frozen=True)
+class LocalSettings:
+    """How each party trains.
+
+    Args:
+        epochs: Passes over the party's data in a round.
+        batch_size: Samples in a step. A short last batch is kept, unless it holds one sample.
+        lr: Learning rate of SGD.
+        momentum: Momentum of SGD; it starts from zero in every round.
+        precision: Lightning's precision for local training.
+    """
+
+    epochs: int = 5
+    batch_size: int = 10
+    lr: float = 0.01
+    momentum: float = 0.5
+    precision: Literal["32-true", "bf16-mixed", "16-mixed"] = "32-true"
+
+    def __post_init__(self) -> None:
+        require(self.epochs >= 1, f"local.epochs must be at least 1, not {self.epochs}")
+        require(self.batch_size >= 1, f"local.batch_size must be at least 1, not {self.batch_size}")
+        require(0 < self.lr < float("inf"), f"local.lr must be a positive number, not {self.lr}")
+        require(0 <= self.momentum < 1, f"local.momentum must be at least 0 and below 1, not {self.momentum}")

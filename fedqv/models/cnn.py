@@ -1,0 +1,52 @@
+"""The two small convolutional networks."""
+
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from fedqv.errors import require
+
+
+def image_shape(shape: tuple[int, ...], smallest: int) -> tuple[int, ...]:
+    require(len(shape) == 3, f"it takes images, but the samples have shape {shape}; use model: mlp")
+    require(min(shape[1:]) >= smallest, f"it needs images of at least {smallest}×{smallest}, not {shape}; use mlp")
+    return shape
+
+
+class CNN(nn.Module):
+    """The FedQV authors' network: two convolutions and two dense layers, 21,840 parameters on MNIST."""
+
+    def __init__(self, shape: tuple[int, ...] = (1, 28, 28), classes: int = 10, dropout: float = 0.5) -> None:
+        super().__init__()
+        require(0 <= dropout < 1, f"dropout must be at least 0 and below 1, not {dropout}")
+        channels, *sides = image_shape(shape, smallest=16)
+        height, width = (((side - 4) // 2 - 4) // 2 for side in sides)
+        self.dropout = dropout
+        self.conv1 = nn.Conv2d(channels, 10, kernel_size=5)
+        self.conv2 = nn.Conv2d(10, 20, kernel_size=5)
+        self.dense1 = nn.Linear(20 * height * width, 50)
+        self.dense2 = nn.Linear(50, classes)
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = F.relu(F.max_pool2d(self.conv1(x), 2))
+        x = F.relu(F.max_pool2d(F.dropout2d(self.conv2(x), self.dropout, self.training), 2))
+        x = F.dropout(F.relu(self.dense1(x.flatten(1))), self.dropout, self.training)
+        return self.dense2(x)
+
+
+class McMahanCNN(nn.Sequential):
+    """The network of McMahan et al. (2017), which the paper's text cites: 1,663,370 parameters on MNIST."""
+
+    def __init__(self, shape: tuple[int, ...] = (1, 28, 28), classes: int = 10) -> None:
+        channels, height, width = image_shape(shape, smallest=4)
+        super().__init__(
+            nn.Conv2d(channels, 32, kernel_size=5, padding=2),
+            nn.ReLU(),
+            nn.MaxPool2d(2),
+            nn.Conv2d(32, 64, kernel_size=5, padding=2),
+            nn.ReLU(),
+            nn.MaxPool2d(2),
+            nn.Flatten(),
+            nn.Linear(64 * (height // 4) * (width // 4), 512),
+            nn.ReLU(),
+            nn.Linear(512, classes),
+        )

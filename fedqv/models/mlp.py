@@ -1,0 +1,21 @@
+"""A network for tables."""
+
+import math
+
+from torch import nn
+
+from fedqv.errors import require
+
+
+class MLP(nn.Sequential):
+    """Dense layers with ReLU, for tables and other flat data."""
+
+    def __init__(self, shape: tuple[int, ...], classes: int, width: int = 64, depth: int = 2) -> None:
+        require(width >= 1, f"width must be at least 1, not {width}")
+        require(depth >= 0, f"depth is the number of hidden layers and cannot be {depth}")
+        inputs = math.prod(shape)
+        hidden: list[nn.Module] = []
+        for _ in range(depth):
+            hidden += [nn.Linear(inputs, width), nn.ReLU()]
+            inputs = width
+        super().__init__(nn.Flatten(), *hidden, nn.Linear(inputs, classes))

@@ -1,0 +1,30 @@
+"""Random streams keyed by (seed, purpose, round, party), so that no draw depends on any other."""
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import torch
+
+
+def stream_key(seed: int, purpose: str, round: int = 0, party: int = 0) -> int:
+    """A 63-bit seed that belongs to this key alone."""
+    digest = hashlib.sha256(f"{seed}/{purpose}/{round}/{party}".encode()).digest()
+    return int.from_bytes(digest[:8], "little") >> 1
+
+
+def stream(seed: int, purpose: str, round: int = 0, party: int = 0) -> np.random.Generator:
+    """The key's own generator."""
+    return np.random.default_rng(stream_key(seed, purpose, round, party))
+
+
+@contextmanager
+def seeded_torch(key: int, device: torch.device | None = None) -> Iterator[None]:
+    """Seed torch's global generator, which initialisers and dropout draw from, and put it back afterwards."""
+    gpus = [device] if device is not None and device.type == "cuda" else []
+    with torch.random.fork_rng(devices=gpus):
+        torch.default_generator.manual_seed(key)
+        if gpus:
+            torch.cuda.manual_seed(key)
+        yield
