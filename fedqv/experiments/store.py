@@ -1,0 +1,103 @@
+"""Run folders: what they hold, and how they are read back. docs/runs.md describes the format."""
+
+import json
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal
+
+import pandas as pd
+import yaml
+
+from fedqv.errors import StoreError
+
+FORMAT_VERSION = 1
+
+CONFIG = "config.yaml"
+LABELS = "labels.json"
+METRICS = "metrics.csv"
+VOTES = "votes.csv"
+CHECKPOINT = "last.ckpt"
+MANIFEST = "manifest.json"
+ERROR = "error.txt"
+
+
+@dataclass(frozen=True)
+class Run:
+    """One run's folder. Each file is read when first asked for."""
+
+    path: Path
+
+    @cached_property
+    def config(self) -> dict[str, Any]:
+        """The resolved settings. A model, aggregator or attack is `{"class_path": ..., "init_args": {...}}`."""
+        return self._read_mapping(CONFIG, yaml.safe_load)
+
+    @cached_property
+    def labels(self) -> dict[str, str]:
+        """The labels that the grid's author gave to this run's variants, by axis. Unlabelled axes are left out."""
+        return self._read_mapping(LABELS, json.loads) if (self.path / LABELS).exists() else {}
+
+    @cached_property
+    def manifest(self) -> dict[str, Any]:
+        """How the run was made: engine, timings, versions, hardware, data checksum."""
+        return self._read_mapping(MANIFEST, json.loads)
+
+    @cached_property
+    def metrics(self) -> pd.DataFrame:
+        """metrics.csv: one row for each round."""
+        return self._read_table(METRICS)
+
+    @cached_property
+    def votes(self) -> pd.DataFrame:
+        """votes.csv: one row for each party in each round."""
+        return self._read_table(VOTES)
+
+    @property
+    def status(self) -> Literal["finished", "failed", "unfinished"]:
+        """Looked up afresh each time. A damaged manifest counts as unfinished, so that `fit` writes it again."""
+        try:
+            version = self._read_mapping(MANIFEST, json.loads).get("format_version")
+        except StoreError:
+            version = None
+        if isinstance(version, int) and version > FORMAT_VERSION:
+            raise StoreError(f"{self.path} has format version {version}, from a newer fedqv; upgrade to open it")
+        if version is not None and all((self.path / name).exists() for name in (CONFIG, METRICS, VOTES)):
+            return "finished"
+        return "failed" if (self.path / ERROR).exists() else "unfinished"
+
+    @property
+    def error(self) -> str | None:
+        """Why the last attempt failed, in one line."""
+        file = self.path / ERROR
+        return file.read_text(encoding="utf-8").partition("\n")[0] if file.exists() else None
+
+    def _read_mapping(self, name: str, parse: Any) -> dict[str, Any]:
+        try:
+            content = parse((self.path / name).read_text(encoding="utf-8-sig"))
+        except (OSError, ValueError, yaml.YAMLError) as error:
+            raise self._unreadable(name) from error
+        if not isinstance(content, dict):
+            raise self._unreadable(name)
+        return content
+
+    def _read_table(self, name: str) -> pd.DataFrame:
+        try:
+            table = pd.read_csv(self.path / name, float_precision="round_trip")
+        except (OSError, ValueError) as error:
+            raise self._unreadable(name) from error
+        if "round" not in table:
+            raise self._unreadable(name)
+        return table
+
+    def _unreadable(self, name: str) -> StoreError:
+        state = "is damaged" if (self.path / name).exists() else "is missing"
+        return StoreError(f"{self.path / name} {state}; run the `fedqv-cli fit` command again, with --force if needed")
+
+
+def find_runs(folder: Path) -> list[Run]:
+    """The runs in or below a folder, finished or not, in order of their paths."""
+    if not folder.is_dir():
+        raise StoreError(f"{folder} is not a folder; give the `out` folder of a `fedqv-cli fit` command")
+    folders = sorted(config.parent for config in folder.rglob(CONFIG))
+    return [Run(path) for path in folders if any((path / name).exists() for name in (LABELS, METRICS, MANIFEST))]
