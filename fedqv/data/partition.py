@@ -1,0 +1,81 @@
+"""Ways to share samples among parties, and to hold some out. All of them work on row numbers."""
+
+import heapq
+from collections.abc import Sequence
+
+import numpy as np
+
+MIN_SAMPLES = 2
+"""The fewest samples that a party gets: a batch of one is never trained on."""
+
+
+def dirichlet(labels: np.ndarray, parties: int, alpha: float, rng: np.random.Generator) -> list[np.ndarray]:
+    """Share each class by its own Dirichlet draw. Parties left short are topped up from the largest ones."""
+    order = rng.permutation(len(labels))
+    owner = np.empty(len(labels), dtype=np.int64)
+    for members in group(labels[order], int(labels.max()) + 1):
+        counts = apportion(len(members), rng.dirichlet(np.full(parties, alpha)))
+        owner[order[members]] = np.repeat(np.arange(parties), counts)
+    # A fresh order, so that what a large party gives away is a fair sample of what it has.
+    order = rng.permutation(len(labels))
+    return _top_up([order[members] for members in group(owner[order], parties)])
+
+
+def proportional(count: int, shares: Sequence[float], rng: np.random.Generator) -> list[np.ndarray]:
+    """Share the samples at random, in these proportions."""
+    return np.split(rng.permutation(count), np.cumsum(apportion(count, np.asarray(shares, dtype=np.float64)))[:-1])
+
+
+def apportion(total: int, shares: np.ndarray) -> np.ndarray:
+    """Whole numbers in these proportions that add up to the total, by largest remainder.
+
+    >>> apportion(10, np.array([1.0, 1.0, 2.0])).tolist()
+    [3, 2, 5]
+    """
+    shares = shares / shares.max()
+    exact = total * shares / shares.sum()
+    counts = np.floor(exact).astype(np.int64)
+    counts[np.argsort(counts - exact, kind="stable")[: total - counts.sum()]] += 1
+    return counts
+
+
+def group(keys: np.ndarray, groups: int) -> list[np.ndarray]:
+    """For each key from 0 to groups − 1, the positions that hold it, in ascending order."""
+    return np.split(np.argsort(keys, kind="stable"), np.cumsum(np.bincount(keys, minlength=groups))[:-1])
+
+
+def hold_out(keys: np.ndarray, share: float, rng: np.random.Generator) -> np.ndarray:
+    """A mask over a random share of each group, rounded to the nearest. A group keeps at least MIN_SAMPLES."""
+    sizes = np.bincount(keys)
+    quota = np.minimum(np.floor(share * sizes + 0.5), sizes - MIN_SAMPLES)
+    order = np.lexsort((rng.random(len(keys)), keys))
+    held = np.empty(len(keys), dtype=bool)
+    held[order] = _places(sizes) < np.repeat(quota, sizes)
+    return held
+
+
+def spare_rows(parts: list[np.ndarray], rng: np.random.Generator) -> np.ndarray:
+    """The rows that the parties can spare, ordered so that any first stretch takes the same share from each."""
+    sizes = np.array([len(part) for part in parts])
+    rows = np.concatenate(parts)
+    rows = rows[np.lexsort((rng.random(len(rows)), np.repeat(np.arange(len(parts)), sizes)))]
+    place, size = _places(sizes), np.repeat(sizes, sizes)
+    turn = (place + np.repeat(rng.random(len(parts)), sizes)) / size
+    spare = place < size - MIN_SAMPLES
+    return rows[spare][np.argsort(turn[spare], kind="stable")]
+
+
+def _places(sizes: np.ndarray) -> np.ndarray:
+    """Each row's place within its group, when groups of these sizes lie end to end."""
+    return np.arange(sizes.sum()) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+
+
+def _top_up(parts: list[np.ndarray]) -> list[np.ndarray]:
+    largest = [(-len(part), party) for party, part in enumerate(parts) if len(part) > MIN_SAMPLES]
+    heapq.heapify(largest)
+    for party in range(len(parts)):
+        while len(parts[party]) < MIN_SAMPLES:
+            minus_size, donor = largest[0]
+            heapq.heapreplace(largest, (minus_size + 1, donor))
+            parts[party], parts[donor] = np.append(parts[party], parts[donor][-1]), parts[donor][:-1]
+    return parts

@@ -1,0 +1,107 @@
+"""The `data.*` settings."""
+
+import math
+import os
+import re
+from dataclasses import dataclass, field
+from typing import Literal, get_args
+
+from fedqv.errors import ConfigError, require, suggest
+
+DATASETS = {
+    "sample": "6,000 + 1,000 Fashion-MNIST images that come with the package",
+    "mnist": "Handwritten digits: 60,000 + 10,000 grey images of 28×28, 10 classes",
+    "fashion-mnist": "Clothes: 60,000 + 10,000 grey images of 28×28, 10 classes",
+    "femnist": "Handwritten digits and letters, one writer to a party: grey images of 28×28, 62 classes",
+    "cifar10": "Photographs: 50,000 + 10,000 colour images of 32×32, 10 classes",
+}
+
+Partition = Literal["auto", "dirichlet", "iid", "writer", "sizes"]
+Decimal = Literal["auto", ".", ","]
+
+
+@dataclass(frozen=True)
+class DataSettings:
+    """The data set, and how it is shared among the parties.
+
+    Args:
+        name: sample, mnist, fashion-mnist, femnist or cifar10; the path of an image folder, LEAF folder, .npz, CSV or
+            Parquet file; or the class path of a torch Dataset, such as my_data.MySet.
+        root: The folder of the built-in data sets and the cache. By default FEDQV_DATA, else the user's cache folder.
+        parties: The number of parties in the federation.
+        alpha: The concentration of the Dirichlet partition. The smaller it is, the more the parties differ.
+        partition: How samples are shared out. auto means sizes if they are given, writer if the data has writers or a
+            party column, and otherwise dirichlet.
+        sizes: The parties' relative sizes, one for each. [1, 1, 2] and [100, 100, 200] both share out the whole
+            training set as a quarter, a quarter and a half.
+        validation: The share of the training set that is kept from the parties, for validation.
+        server_samples: The number of training samples that the server holds and the parties do not.
+        test_share: The share held out for testing, where the data has no test set of its own.
+        label_column: A table's column of classes. By default the one named label, class, target or y.
+        party_column: A table's column that says whose each row is. By default the one named party, if there is one.
+        ignore_columns: A table's columns that are not features, such as ids and dates.
+        decimal: The decimal mark of a CSV file. auto works it out, and stops if the file could be read both ways.
+        image_size: Resize the images of an image folder to this many pixels a side.
+    """
+
+    name: str = "sample"
+    root: str | None = None
+    parties: int = 100
+    alpha: float = 0.9
+    partition: Partition = "auto"
+    sizes: list[float] | None = field(default=None, hash=False)
+    validation: float = 0.0
+    server_samples: int = 0
+    test_share: float = 0.1
+    label_column: str | None = None
+    party_column: str | None = None
+    ignore_columns: list[str] | None = field(default=None, hash=False)
+    decimal: Decimal = "auto"
+    image_size: int | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "name", _canonical_name(os.fspath(self.name)))
+        require(self.parties >= 1, f"data.parties must be at least 1, not {self.parties}")
+        require(0 < self.alpha < math.inf, f"data.alpha must be a positive number, not {self.alpha}")
+        require(0 <= self.validation < 1, f"data.validation is a share, at least 0 and below 1, not {self.validation}")
+        require(self.server_samples >= 0, f"data.server_samples must be at least 0, not {self.server_samples}")
+        require(0 < self.test_share < 1, f"data.test_share is a share, above 0 and below 1, not {self.test_share}")
+        require(
+            self.image_size is None or self.image_size >= 1,
+            f"data.image_size must be at least 1, not {self.image_size}",
+        )
+        require(self.decimal in get_args(Decimal), f"data.decimal must be auto, '.' or ',', not {self.decimal!r}")
+        if self.partition not in get_args(Partition):
+            hint = suggest(str(self.partition), get_args(Partition))
+            raise ConfigError(f"data.partition {self.partition!r} is unknown; {hint}")
+        self._check_sizes()
+
+    def _check_sizes(self) -> None:
+        if self.sizes is None:
+            require(self.partition != "sizes", "data.partition is sizes, so give data.sizes, such as [1, 1, 2]")
+            return
+        require(
+            self.partition in ("auto", "sizes"),
+            f"data.sizes has no effect when data.partition is {self.partition}; leave out one of the two",
+        )
+        require(
+            len(self.sizes) == self.parties,
+            f"data.sizes has {len(self.sizes)} entries but data.parties is {self.parties}; give one for each party",
+        )
+        for size in self.sizes:
+            require(0 < size < math.inf, f"data.sizes must be positive numbers, not {size}")
+
+
+def _canonical_name(name: str) -> str:
+    require(bool(name.strip()), f"data.name is empty; give a path or {suggest('', DATASETS)}")
+    if re.search(r"[./\\~]", name):  # a path or a class path: loading it says what is wrong with it
+        return name
+    for known in DATASETS:
+        if re.sub(r"[-_\s]", "", name.lower()) == known.replace("-", ""):
+            return known
+    # Path.exists raises on a name that is too long.
+    if not os.path.exists(name):  # noqa: PTH110
+        raise ConfigError(
+            f"data.name {name!r} is not a built-in data set, a file or a folder; {suggest(name, DATASETS)}"
+        )
+    return name
