@@ -1,0 +1,71 @@
+import math
+
+import pytest
+import torch
+
+from fedqv.attacks import Backdoor, Neurotoxin, Scaling
+from tests.attacks.rounds import make_images, make_scene, random_knowledge
+
+PATTERN = torch.tensor([[1, 0, 1], [0.5, 1, 0.5], [0.5, 0.5, 0], [0.5, 1, 0.5], [1, 0, 1]])
+
+
+@pytest.mark.parametrize("attack", [Backdoor(), Scaling(), Neurotoxin()])
+@pytest.mark.parametrize("shape", [(1, 28, 28), (3, 32, 32), (1, 8, 26)])
+def test_every_sample_gets_the_pattern_and_label_5(attack, shape):
+    samples = make_images(shape=shape)
+    expected = samples.x.clone()
+    expected[:, :, 3:8, 23:26] = PATTERN
+    attack.check(shape, 6)
+    poisoned = attack.poison_data(samples, 0, make_scene(round=10, last_round=10))
+    assert torch.equal(poisoned.x, expected)
+    assert poisoned.y.tolist() == [5] * 20
+    assert torch.equal(attack.trigger.stamp(samples.x), expected)
+    assert attack.trigger.target == 5
+    assert (samples.x == 0.5).all()
+
+
+@pytest.mark.parametrize(("share", "count"), [(0.5, 10), (0.33, 7), (0.001, 1)])
+def test_a_share_is_stamped_and_relabelled_and_the_rest_is_clean(share, count):
+    samples = make_images()
+    poisoned = Backdoor(target=7, share=share).poison_data(samples, 0, make_scene())
+    stamped = (poisoned.x != samples.x).flatten(1).any(dim=1)
+    assert stamped.sum() == count
+    assert torch.equal(poisoned.y, torch.where(stamped, 7, samples.y))
+
+
+def test_the_poisoned_share_depends_on_seed_round_and_party():
+    def labels(party=0, **scene):
+        return tuple(Backdoor(share=0.5).poison_data(make_images(), party, make_scene(**scene)).y.tolist())
+
+    assert len({labels(), labels(), labels(party=1), labels(round=4), labels(seed=1)}) == 4
+
+
+def test_scaling_is_honest_before_the_last_round():
+    knowledge, samples = random_knowledge(3, 7, round=9, last_round=10), make_images()
+    assert Scaling().poison_data(samples, 0, knowledge.scene) is samples
+    assert torch.equal(Scaling().poison_updates(knowledge), knowledge.own.updates)
+
+
+@pytest.mark.parametrize("attackers", [1, 3, 10])
+@pytest.mark.parametrize(("attack", "factor"), [(Scaling(), 40), (Scaling(factor=10), 10)])
+def test_scaling_multiplies_the_last_update(attackers, attack, factor):
+    knowledge = random_knowledge(attackers, 10 - attackers, round=10, last_round=10, population=40)
+    assert torch.equal(attack.poison_updates(knowledge), factor * knowledge.own.updates)
+
+
+@pytest.mark.parametrize(("attack", "width", "count"), [(Neurotoxin(), 21840, 2184), (Neurotoxin(masked=0.07), 100, 7)])
+def test_neurotoxin_masks_the_coordinates_that_moved_most(attack, width, count):
+    sizes = torch.randperm(width, generator=torch.Generator().manual_seed(0))
+    mask = attack.gradient_mask(make_scene(last_update=sizes * (-1.0) ** sizes))
+    assert mask.dtype == torch.float32
+    assert torch.equal(mask, (sizes < width - count).float())
+
+
+def test_neurotoxin_breaks_ties_by_position_and_counts_nan_as_moved():
+    scene = make_scene(last_update=torch.tensor([0.0, 1.0, -1.0, 1.0, math.nan]))
+    assert Neurotoxin(masked=0.5).gradient_mask(scene).tolist() == [1, 0, 0, 1, 0]
+
+
+def test_neurotoxin_has_no_mask_before_the_first_update_or_at_share_0():
+    assert Neurotoxin().gradient_mask(make_scene(last_update=None)) is None
+    assert Neurotoxin(masked=0).gradient_mask(make_scene(last_update=torch.ones(4))) is None
