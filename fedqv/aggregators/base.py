@@ -1,11 +1,18 @@
 """The class that every aggregation rule extends."""
 
+import math
+from dataclasses import replace
 from typing import Any
 
+import torch
 from lightning import Callback, LightningModule, Trainer
 from torch import Tensor
 
+from fedqv.aggregators.matrix import spread, weighted_sum
+from fedqv.aggregators.plugins import bad_answer, blamed, private, returned_tensor, returned_weights
 from fedqv.reports import Outcome, Reports, Similarity
+from fedqv.screening import sound
+from fedqv.voting import shares
 
 
 class Aggregator(Callback):
@@ -22,17 +29,94 @@ class Aggregator(Callback):
 
     def aggregate(self, reports: Reports) -> Tensor | Outcome:
         """The update to add. The reports are screened already: finite, and at least one."""
-        raise NotImplementedError
+        raise bad_answer(self.aggregate, "is missing: define aggregate(self, reports) and return the update to add")
 
     def check(self, per_round: int) -> None:
         """Raise ConfigError, before any training, if the rule cannot work with this many parties in a round."""
 
+    def metrics(self) -> dict[str, float]:
+        """Figures about the latest round, to be logged beside the accuracy."""
+        return {}
+
+    def standing(self, reports: Reports) -> dict[str, Tensor]:
+        """The (n,) columns of `Outcome.details` that have a value even for screened parties, such as a budget."""
+        return {}
+
     def __call__(self, reports: Reports) -> Outcome:
         """Screen the reports, aggregate the sound ones, and answer for every row of `reports`."""
-        raise NotImplementedError
+        reports = _uniform(reports)
+        kept = sound(reports, self.similarity)
+        if kept.any():
+            outcome = self._decide(reports if kept.all() else reports.select(kept))
+        else:
+            outcome = Outcome(reports.updates.new_zeros(reports.global_model.shape), weights=torch.zeros(0))
+
+        details = {name: spread(column, kept, math.nan) for name, column in outcome.details.items()}
+        if not kept.all():
+            for name, column in self.standing(reports).items():
+                details[name] = torch.where(kept, details.get(name, column), column)
+        details["screened"] = (~kept).double()
+        weights = None if outcome.weights is None else spread(outcome.weights, kept, 0.0)
+        return replace(outcome, weights=weights, details=details)
 
     def on_train_batch_end(
         self, trainer: Trainer, pl_module: LightningModule, outputs: Any, batch: Any, batch_idx: int
     ) -> None:
         federation: Any = pl_module
         federation.adopt(self(outputs["reports"]))
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A Trainer hangs its module's logging methods on each callback; a copy must not drag the federation along.
+        lent = {name for name in ("log", "log_dict") if hasattr(vars(self).get(name), "__self__")}
+        return {name: value for name, value in vars(self).items() if name not in lent}
+
+    def _decide(self, reports: Reports) -> Outcome:
+        """Run `aggregate` on sound reports, check its answer, and fill in what it left out."""
+        method, count = self.aggregate, len(reports)
+        with blamed(method):
+            answer = method(private(reports, self))
+        if not isinstance(answer, Outcome):
+            answer = Outcome(answer)
+        if not isinstance(answer.details, dict):
+            raise bad_answer(method, f"must return details as a dict of tensors, not {type(answer.details).__name__}")
+
+        update = returned_tensor(method, "the update", answer.update, tuple(reports.global_model.shape))
+        update = update.to(reports.updates.dtype)
+        details = {
+            name: returned_tensor(method, f"details[{name!r}]", column, (count,))
+            for name, column in answer.details.items()
+        }
+        weights = None if answer.weights is None else returned_weights(method, answer.weights, count)
+        if weights is not None and not weights.any():
+            return Outcome(torch.zeros_like(update), weights, details)
+        if weights is not None and abs(float(weights.sum()) - 1) > 1e-12:
+            weights = shares(weights)
+
+        if reports.buffers is None or not reports.buffers.shape[1]:
+            return Outcome(update, weights, details)
+        if answer.buffers is None:
+            buffers = weighted_sum(reports.buffers.double(), shares(torch.ones(count)) if weights is None else weights)
+        else:
+            buffers = returned_tensor(method, "the buffers", answer.buffers, (reports.buffers.shape[1],))
+        return Outcome(update, weights, details, buffers.to(reports.buffers.dtype))
+
+
+def _uniform(reports: Reports) -> Reports:
+    """The reports in the types that rules count on, whoever built them."""
+    count, columns = len(reports), len(reports.global_model)
+    shapes = {"updates": (count, columns), "sizes": (count,), "scores": (count,)}
+    for name, shape in shapes.items():
+        if (found := tuple(getattr(reports, name).shape)) != shape:
+            raise ValueError(f"reports.{name} has the shape {found}; {count} parties and this model need {shape}")
+    if len(reports.parties.unique()) < count:
+        raise ValueError("reports.parties names a party twice")
+    dtype = torch.float64 if reports.updates.dtype == torch.float64 else torch.float32
+    return replace(
+        reports,
+        updates=reports.updates.detach().to(dtype),
+        sizes=reports.sizes.detach().double(),
+        scores=reports.scores.detach().double(),
+        global_model=reports.global_model.detach().to(dtype),
+        buffers=None if reports.buffers is None else reports.buffers.detach(),
+        server_update=None if reports.server_update is None else reports.server_update.detach().to(dtype),
+    )
