@@ -1,10 +1,12 @@
 """Simulated poisoning attacks, against which aggregators are tested."""
 
 from fedqv.attacks.agnostic import MinMax, MinSum, QVAdaptive
-from fedqv.attacks.backdoors import Backdoor, Neurotoxin, Scaling
+from fedqv.attacks.backdoors import DBA, Backdoor, Neurotoxin, Scaling
 from fedqv.attacks.base import Attack, Knowledge, NoAttack, Scene, Trigger
+from fedqv.attacks.false_reports import FalseScore, FalseSize
 from fedqv.attacks.fang import KrumAttack, TrimAttack
 from fedqv.attacks.negated import NegatedModel
+from fedqv.attacks.statistical import ALIE, IPM, Mimic
 from fedqv.attacks.untargeted import Gaussian, LabelFlip, SignFlip
 
 ATTACKS: dict[str, type[Attack]] = {
@@ -22,18 +24,30 @@ ATTACKS: dict[str, type[Attack]] = {
         MinSum,
         QVAdaptive,
         NegatedModel,
+        ALIE,
+        IPM,
         SignFlip,
+        Mimic,
+        DBA,
+        FalseSize,
+        FalseScore,
     )
 }
 
 __all__ = [
+    "ALIE",
     "ATTACKS",
+    "DBA",
+    "IPM",
     "Attack",
     "Backdoor",
+    "FalseScore",
+    "FalseSize",
     "Gaussian",
     "Knowledge",
     "KrumAttack",
     "LabelFlip",
+    "Mimic",
     "MinMax",
     "MinSum",
     "NegatedModel",

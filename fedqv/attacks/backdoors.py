@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from fedqv.attacks.base import Attack, Knowledge, Scene, Trigger
-from fedqv.attacks.triggers import PixelTrigger
+from fedqv.attacks.triggers import DistributedTrigger, PixelTrigger
 from fedqv.errors import require
 from fedqv.randomness import stream
 from fedqv.samples import Samples
@@ -101,3 +101,32 @@ class Neurotoxin(Backdoor):
         blocked = moved > threshold
         blocked[np.flatnonzero(moved == threshold)[: count - blocked.sum()]] = True
         return torch.from_numpy(~blocked).float()
+
+
+class DBA(Backdoor):
+    """Distributed backdoor: each attacker trains with one quarter of the trigger, and the test uses all of it.
+
+    The federation's attackers, in the order of their ids, take the four pieces in turn and keep them.
+    Xie et al., "DBA: Distributed Backdoor Attacks against Federated Learning", ICLR 2020.
+
+    Args:
+        target: The class that stamped images should get.
+        share: The share of an attacker's samples that are poisoned, drawn anew in each round.
+        factor: What the update is multiplied by, as in the single-shot form of the attack.
+    """
+
+    def __init__(self, target: int = 2, share: float = 20 / 64, factor: float = 1.0) -> None:
+        super().__init__(target, share)
+        require(0 < factor < math.inf, f"attack.factor is {factor}: give a finite number above 0")
+        self.factor = factor
+        self.trigger = DistributedTrigger(target)
+
+    def check(self, shape: tuple[int, ...], classes: int) -> None:
+        DistributedTrigger(self.target).check(shape, classes)
+
+    def poison_data(self, samples: Samples, party: int, scene: Scene) -> Samples:
+        piece = DistributedTrigger(self.target, pieces=(scene.attackers.index(party) % 4,))
+        return self._implant(piece, samples, party, scene)
+
+    def poison_updates(self, knowledge: Knowledge) -> Tensor:
+        return knowledge.own.updates * self.factor

@@ -53,3 +53,25 @@ class PixelTrigger:
             self.target < classes,
             f"attack.target is {self.target}, but the data has {classes} classes: choose from 0 to {classes - 1}",
         )
+
+
+@dataclass(frozen=True)
+class DistributedTrigger:
+    """Four white bars in the top left corner, two by two, or only some of them."""
+
+    target: int
+    pieces: tuple[int, ...] = (0, 1, 2, 3)
+
+    def stamp(self, x: Tensor) -> Tensor:
+        return self._sized_for(x.shape[-1]).stamp(x)
+
+    def check(self, shape: tuple[int, ...], classes: int) -> None:
+        """Raise ConfigError unless the bars fit on samples of this shape and the target is a class."""
+        self._sized_for(shape[-1]).check(shape, classes)
+
+    def _sized_for(self, image_width: int) -> PixelTrigger:
+        # DBA has one layout for CIFAR-10 and one for MNIST.
+        length, down, across = (6, 4, 9) if image_width >= 32 else (4, 3, 6)
+        corners = [(0, 0), (0, across), (down, 0), (down, across)]
+        bars = [corners[piece] for piece in self.pieces]
+        return PixelTrigger(self.target, tuple((row, left + step, 1.0) for row, left in bars for step in range(length)))

@@ -3,7 +3,7 @@ import math
 import pytest
 import torch
 
-from fedqv.attacks import Backdoor, Neurotoxin, Scaling
+from fedqv.attacks import DBA, Backdoor, Neurotoxin, Scaling
 from tests.attacks.rounds import make_images, make_scene, random_knowledge
 
 PATTERN = torch.tensor([[1, 0, 1], [0.5, 1, 0.5], [0.5, 0.5, 0], [0.5, 1, 0.5], [1, 0, 1]])
@@ -69,3 +69,28 @@ def test_neurotoxin_breaks_ties_by_position_and_counts_nan_as_moved():
 def test_neurotoxin_has_no_mask_before_the_first_update_or_at_share_0():
     assert Neurotoxin().gradient_mask(make_scene(last_update=None)) is None
     assert Neurotoxin(masked=0).gradient_mask(make_scene(last_update=torch.ones(4))) is None
+
+
+def white_pixels(images):
+    return {tuple(pixel) for pixel in (images == 1).all(dim=0).all(dim=0).nonzero().tolist()}
+
+
+@pytest.mark.parametrize(
+    ("shape", "rows", "bars"),
+    [((1, 28, 28), (0, 3), (range(4), range(6, 10))), ((3, 32, 32), (0, 4), (range(6), range(9, 15)))],
+)
+def test_dba_attackers_take_the_pieces_in_turn_and_the_test_uses_their_union(shape, rows, bars):
+    attack, samples, scene = DBA(share=1), make_images(shape=shape), make_scene(attackers=(4, 8, 12, 16, 20))
+    pieces = [{(row, column) for column in bar} for row in rows for bar in bars]
+    assert [white_pixels(attack.poison_data(samples, party, scene).x) for party in scene.attackers] == [
+        *pieces,
+        pieces[0],
+    ]
+    assert white_pixels(attack.trigger.stamp(samples.x)) == set().union(*pieces)
+
+
+def test_dba_poisons_20_of_64_with_label_2_and_scales_on_request():
+    assert (DBA().poison_data(make_images(64), 0, make_scene()).y == 2).sum() == 20
+    knowledge = random_knowledge(2, 8)
+    assert torch.equal(DBA().poison_updates(knowledge), knowledge.own.updates)
+    assert torch.equal(DBA(factor=10).poison_updates(knowledge), 10 * knowledge.own.updates)

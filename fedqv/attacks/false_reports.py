@@ -1,0 +1,113 @@
+"""Attacks on what a party says about its update, to win more weight for another attack."""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from fedqv.attacks.base import Attack, Knowledge, Scene
+from fedqv.attacks.untargeted import LabelFlip
+from fedqv.errors import require
+from fedqv.geometry import finite_rows
+from fedqv.samples import Samples
+
+L2_ANCHOR = 100.0
+"""Minus a distance has no lowest value, so the anchor claims this many times the largest honest distance."""
+
+
+class _Carrier(Attack):
+    """Does whatever its payload does; a subclass replaces one report."""
+
+    def __init__(self, attack: Attack | None = None) -> None:
+        require(
+            attack is None or isinstance(attack, Attack),
+            f"attack.attack is {attack!r}: give an attack, such as Backdoor(), or leave it out",
+        )
+        self.attack = LabelFlip() if attack is None else attack
+        self.reports_clean_score = self.attack.reports_clean_score
+        self.trigger = self.attack.trigger
+
+    def check(self, shape: tuple[int, ...], classes: int) -> None:
+        self.attack.check(shape, classes)
+        self.trigger = self.attack.trigger  # A payload may build its trigger only once it knows the shape.
+
+    def poison_data(self, samples: Samples, party: int, scene: Scene) -> Samples:
+        return self.attack.poison_data(samples, party, scene)
+
+    def gradient_mask(self, scene: Scene) -> Tensor | None:
+        return self.attack.gradient_mask(scene)
+
+    def poison_updates(self, knowledge: Knowledge) -> Tensor:
+        return self.attack.poison_updates(knowledge)
+
+    def report_scores(self, knowledge: Knowledge, sent: Tensor) -> Tensor:
+        return self.attack.report_scores(knowledge, sent)
+
+    def report_sizes(self, knowledge: Knowledge) -> Tensor:
+        return self.attack.report_sizes(knowledge)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"attack": self.attack.state_dict()}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self.attack.load_state_dict(state_dict["attack"])
+
+
+class FalseSize(_Carrier):
+    """Claims a huge data set, to win weight for another attack.
+
+    Under FedAvg one such party decides the round alone, which is the FedQV paper's motive for quadratic voting.
+
+    Args:
+        attack: The payload. Left out, `LabelFlip`; run that alone to compare with honest reports.
+        size: The number of samples that each attacker claims.
+    """
+
+    def __init__(self, attack: Attack | None = None, size: float = 1e12) -> None:
+        super().__init__(attack)
+        require(0 < size < math.inf, f"attack.size is {size}: give a finite number of samples above 0")
+        self.size = size
+
+    def report_sizes(self, knowledge: Knowledge) -> Tensor:
+        return torch.full_like(knowledge.own.sizes, self.size)
+
+
+class FalseScore(_Carrier):
+    """Colludes on false scores that push the honest parties out of FedQV's band, to win the vote for another attack.
+
+    One attacker, the anchor, reports a cosine of −1 and the others 0. Scaled over the round, the honest scores then
+    lie near 1, outside the band, and the other attackers at its middle. The anchor loses its budget, so a former
+    anchor takes the role whenever one is there. A lone attacker reports the midpoint of the honest scores instead.
+
+    Args:
+        attack: The payload. Left out, `LabelFlip`; run that alone to compare with honest reports.
+    """
+
+    def __init__(self, attack: Attack | None = None) -> None:
+        super().__init__(attack)
+        self._anchors: set[int] = set()
+
+    def report_scores(self, knowledge: Knowledge, sent: Tensor) -> Tensor:
+        honest = knowledge.benign.scores[knowledge.benign.scores.isfinite()]
+        parties = knowledge.own.parties
+        if not len(honest):
+            return torch.zeros_like(knowledge.own.scores)  # Tied scores all scale to the middle of the band.
+        # The server drops a non-finite update with its score, so its sender is no use as an anchor.
+        heard = parties[finite_rows(sent)].tolist()
+        if len(heard) < 2:
+            return torch.full_like(knowledge.own.scores, float(honest.min() + honest.max()) / 2)
+        anchor = min(self._anchors.intersection(heard) or heard)
+        self._anchors.add(anchor)
+        lowest, middle = -1.0, 0.0
+        if knowledge.similarity == "l2":
+            lowest = L2_ANCHOR * float(honest.min()) or -1.0
+            middle = lowest / 2
+        return torch.full_like(knowledge.own.scores, middle).masked_fill_(parties == anchor, lowest)
+
+    def state_dict(self) -> dict[str, Any]:
+        return super().state_dict() | {"anchors": sorted(self._anchors)}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        super().load_state_dict(state_dict)
+        self._anchors = set(state_dict["anchors"])

@@ -1,0 +1,58 @@
+import numpy as np
+import pytest
+import torch
+from scipy.stats import norm
+
+from fedqv.attacks import ALIE, IPM, Mimic
+from tests.attacks.rounds import SPLITS, known_updates, make_knowledge, random_knowledge
+
+
+@pytest.mark.parametrize(
+    ("attackers", "honest", "z"),
+    [
+        (1, 9, norm.ppf(4 / 9)),
+        (2, 8, 0.0),
+        (3, 7, 0.1800124),
+        (5, 5, norm.ppf(4 / 5)),
+        (6, 4, norm.ppf(4 / 5)),
+        (10, 0, norm.ppf(4 / 5)),
+        (24, 26, norm.ppf(24 / 26)),
+        (2, 0, 0.0),
+    ],
+)
+def test_alie_shifts_by_the_rounds_quantile(attackers, honest, z):
+    knowledge = random_knowledge(attackers, honest, scale=1e-5)
+    known = known_updates(knowledge)
+    shifts = (known.mean(axis=0) - ALIE().poison_updates(knowledge).numpy()) / known.std(axis=0, ddof=1)
+    np.testing.assert_allclose(shifts, z, atol=1e-4)
+
+
+def test_alie_by_hand():
+    assert ALIE(z=1.5).poison_updates(make_knowledge([[9.0]], [[1.0], [3.0], [5.0]])).item() == 0
+    assert ALIE(z=1.5).poison_updates(make_knowledge([[9.0]])).item() == 9
+
+
+@pytest.mark.parametrize(("attackers", "honest"), SPLITS)
+@pytest.mark.parametrize("knows", ["benign", "own"])
+def test_ipm_sends_a_tenth_of_minus_the_mean(attackers, honest, knows):
+    knowledge = random_knowledge(attackers, honest)
+    expected = np.tile(-0.1 * known_updates(knowledge, knows).mean(axis=0), (attackers, 1))
+    np.testing.assert_allclose(IPM(knows).poison_updates(knowledge), expected, rtol=1e-6)
+
+
+def test_mimic_copies_the_lowest_honest_id_or_else_the_lowest_attacker():
+    own = [[1.0], [2.0]]
+    assert Mimic().poison_updates(make_knowledge(own, [[np.nan], [7.0], [8.0]])).tolist() == [[7], [7]]
+    assert Mimic().poison_updates(make_knowledge(own, parties=[9, 3])).tolist() == [[2], [2]]
+
+
+@pytest.mark.parametrize("attackers", [1, 3, 8])
+@pytest.mark.parametrize(
+    ("attack", "name", "argument"),
+    [(ALIE(z=1.5), "ALittleIsEnough", -1.5), (IPM(epsilon=2), "InnerProductManipulation", 2.0), (Mimic(), "Mimic", 0)],
+)
+def test_agrees_with_byzfl(attackers, attack, name, argument):
+    oracle = getattr(pytest.importorskip("byzfl"), name)(argument)
+    knowledge = random_knowledge(attackers, 10 - attackers)
+    expected = oracle(knowledge.benign.updates.double()).float().repeat(attackers, 1)
+    torch.testing.assert_close(attack.poison_updates(knowledge), expected, rtol=1e-6, atol=1e-10)
