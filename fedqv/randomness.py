@@ -1,6 +1,7 @@
 """Random streams keyed by (seed, purpose, round, party), so that no draw depends on any other."""
 
 import hashlib
+import random
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -28,3 +29,23 @@ def seeded_torch(key: int, device: torch.device | None = None) -> Iterator[None]
         if gpus:
             torch.cuda.manual_seed(key)
         yield
+
+
+def seed_globals(key: int) -> None:
+    """Seed the global generators of Python, NumPy and torch (on the CPU)."""
+    random.seed(key)
+    np.random.seed(key % 2**32)  # noqa: NPY002
+    torch.default_generator.manual_seed(key)
+
+
+@contextmanager
+def seeded_globals(key: int) -> Iterator[None]:
+    """`seed_globals`, with the caller's own random state put back afterwards."""
+    python_state, numpy_state = random.getstate(), np.random.get_state()  # noqa: NPY002
+    try:
+        with torch.random.fork_rng(devices=[]):
+            seed_globals(key)
+            yield
+    finally:
+        random.setstate(python_state)
+        np.random.set_state(numpy_state)  # noqa: NPY002

@@ -4,7 +4,7 @@ import logging
 import signal
 import threading
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -14,12 +14,12 @@ from lightning.pytorch.plugins.environments import LightningEnvironment
 from lightning.pytorch.utilities.exceptions import SIGTERMException
 
 
-def make_trainer(**arguments: Any) -> Trainer:
+def make_trainer(plugins: Sequence[Any] = (), **arguments: Any) -> Trainer:
     """A one-device Trainer with nothing switched on but what the caller asks for."""
     bare: dict[str, Any] = {
         "devices": 1,
         # Left to itself, Lightning takes a SLURM allocation for a distributed job.
-        "plugins": [LightningEnvironment()],
+        "plugins": [LightningEnvironment(), *plugins],
         "logger": False,
         "enable_checkpointing": False,
         "enable_progress_bar": False,

@@ -29,14 +29,14 @@ class EngineChoice(NamedTuple):
 
 
 def choose_engine(
-    engine: str, accelerator: str, stock_cnn: bool, shape: tuple[int, ...], local: LocalSettings
+    engine: str, accelerator: str, stock_cnn: bool, shape: tuple[int, ...], local: LocalSettings, remote_gpu: bool
 ) -> EngineChoice:
     """Resolve `auto`. The fused engine is taken only where it computes what the LightningModule would."""
     obstacle = _obstacle_to_fusing(accelerator, stock_cnn, shape, local)
     require(engine != "fused" or obstacle is None, f"engine: fused cannot run this, as {obstacle}; use engine: auto")
     if engine != "lightning" and obstacle is None:
         return EngineChoice("fused", "cpu", "the built-in cnn on 28×28 grey images, in 32-bit precision")
-    has_gpu = accelerator != "cpu" and torch.cuda.is_available()
+    has_gpu = accelerator != "cpu" and (remote_gpu or torch.cuda.is_available())
     require(has_gpu or accelerator in ("auto", "cpu"), f"accelerator: {accelerator}, but torch finds no GPU; use auto")
     reason = "as the settings ask" if engine == "lightning" else str(obstacle)
     return EngineChoice("lightning", "cuda" if has_gpu else "cpu", reason)

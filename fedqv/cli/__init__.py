@@ -1,0 +1,5 @@
+"""fedqv-cli."""
+
+from fedqv.cli.main import main
+
+__all__ = ["main"]

@@ -1,0 +1,21 @@
+"""The parser that every command starts from."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from jsonargparse import ArgumentError, ArgumentParser
+
+from fedqv.errors import ConfigError
+
+
+def command_parser(command: str, description: str, **more: Any) -> ArgumentParser:
+    return ArgumentParser(
+        prog=f"fedqv-cli {command}", description=description, allow_abbrev=False, exit_on_error=False, **more
+    )
+
+
+def parse(parser: ArgumentParser, arguments: Sequence[str]) -> Any:
+    try:
+        return parser.parse_args(list(arguments))
+    except ArgumentError as error:
+        raise ConfigError(f"{' '.join(str(error).split())}; see `{parser.prog} --help`") from None

@@ -1,0 +1,52 @@
+"""The table that `fit` ends with."""
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import pandas as pd
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from fedqv.experiments.plan import Plan
+from fedqv.experiments.store import Run
+
+LAST_ROUNDS = 10
+
+
+def print_summary(plans: Sequence[Plan], failures: Mapping[Path, str]) -> None:
+    """One row for each cell: the mean ± standard error over its seeds."""
+    cells: dict[str, list[Plan]] = defaultdict(list)
+    for plan in plans:
+        cells[plan.title].append(plan)
+    table = Table("run", box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+    for heading in ("seeds", "acc %", f"last {LAST_ROUNDS}", "asr %"):
+        table.add_column(heading, justify="right", no_wrap=True)
+    table.add_column("notes")
+    for title, seeds in cells.items():
+        runs = [Run(plan.folder).metrics for plan in seeds if plan.folder not in failures]
+        counts = {"failed": len(seeds) - len(runs), "collapsed": sum(int(run["collapsed"].iloc[-1]) for run in runs)}
+        table.add_row(
+            title,
+            str(len(runs)),
+            _mean([run["acc"].iloc[-1] for run in runs]),
+            _mean([run["acc"].tail(LAST_ROUNDS).mean() for run in runs]),
+            _mean([run["asr"].iloc[-1] for run in runs]),
+            ", ".join(f"{count} {what}" for what, count in counts.items() if count),
+        )
+    console = Console(highlight=False, markup=False, emoji=False)
+    if not console.is_terminal:
+        console.width = 200
+    console.print(table)
+    for out in dict.fromkeys(plan.folder.parent for plan in plans):
+        where = plans[0].folder if len(plans) == 1 else out
+        console.print(f"Results are in {where}. For curves and tables: fedqv-cli report {out}", soft_wrap=True)
+
+
+def _mean(values: list[float]) -> str:
+    series = pd.Series(values, dtype=float)
+    if math.isnan(series.mean()):
+        return "–"
+    return f"{series.mean():.2f}" + (f" ± {series.sem():.2f}" if len(series) > 1 else "")

@@ -1,0 +1,18 @@
+"""fedqv-cli test"""
+
+import json
+import math
+from collections.abc import Sequence
+from pathlib import Path
+
+from fedqv.cli.parsing import command_parser, parse
+from fedqv.experiments.retest import evaluate_saved
+
+
+def run(arguments: Sequence[str]) -> None:
+    parser = command_parser("test", "Evaluate a run's saved model on its test set, and print the figures as JSON.")
+    parser.add_argument("run_dir", help="A run's folder.")
+    parser.add_argument("--data.root", help="Where the data sets are on this machine.")
+    options = parse(parser, arguments)
+    measures = evaluate_saved(Path(options.run_dir), options.data.root)
+    print(json.dumps({name: value if math.isfinite(value) else None for name, value in measures.items()}, indent=2))

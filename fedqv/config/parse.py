@@ -1,0 +1,137 @@
+"""Flat `key: value` pairs to Settings, and Settings back to a config."""
+
+from collections.abc import Mapping
+from dataclasses import MISSING, fields, is_dataclass
+from functools import cache
+from typing import Any, get_type_hints
+
+from lightning import Callback
+from lightning.pytorch.loggers import Logger
+from torch import nn
+
+from fedqv.aggregators.base import Aggregator
+from fedqv.attacks.base import Attack
+from fedqv.config.parts import Part
+from fedqv.config.resolve import flatten, resolve_part
+from fedqv.config.settings import Settings
+from fedqv.config.values import typed
+from fedqv.data import DATASETS, load_dataset
+from fedqv.data.settings import DataSettings
+from fedqv.errors import ConfigError, require, suggest
+
+PARTS: dict[str, type] = {"model": nn.Module, "aggregator": Aggregator, "attack": Attack}
+PART_LISTS: dict[str, type] = {"trainer.callbacks": Callback, "trainer.logger": Logger}
+DEFAULT_PARTS = {"aggregator": "FedQV", "attack": "NoAttack"}
+SECTIONS = {name: hint for name, hint in get_type_hints(Settings).items() if is_dataclass(hint) and hint is not Part}
+
+
+@cache
+def setting_hints() -> dict[str, Any]:
+    """The annotation of every setting, by its dotted key."""
+    hints = {}
+    for name, hint in get_type_hints(Settings).items():
+        inner = get_type_hints(hint) if name in SECTIONS else None
+        hints |= {f"{name}.{key}": item for key, item in inner.items()} if inner else {name: hint}
+    return hints
+
+
+def is_setting(key: str) -> bool:
+    """Whether the key is a setting, or could be an argument of a part."""
+    return key in setting_hints() or any(key.startswith(f"{part}.") for part in (*PARTS, *PART_LISTS))
+
+
+def unknown_setting(key: str) -> str:
+    """What is wrong with a key that is no setting."""
+    known = list(setting_hints())
+    if key in SECTIONS:
+        example = next(name for name in known if name.startswith(f"{key}."))
+        return f"'{key}' is a group of settings, not one; write {example}, for example"
+    # `lr` or `alpha` without its group is likelier than a slip of the finger.
+    misplaced = [name for name in known if name.rpartition(".")[2] == key.rpartition(".")[2]]
+    part, _, argument = key.partition(".")
+    near_part = suggest(part, PARTS)
+    if argument and not misplaced and near_part.startswith("did you"):
+        return f"unknown setting '{key}'; {near_part.removesuffix(chr(39) + '?')}.{argument}'?"
+    hint = suggest(misplaced[0] if misplaced else key, known)
+    return f"unknown setting '{key}'; {hint if hint.startswith('did you') else '`fedqv-cli fit --help` lists them'}"
+
+
+def parse_settings(flat: Mapping[str, Any], unused: dict[str, str]) -> Settings:
+    """Check one run's settings. Arguments that its classes do not take are put into `unused`, with the reason."""
+    values: dict[str, Any] = {}
+    sections: dict[str, dict[str, Any]] = {name: {} for name in SECTIONS}
+    for key, hint in setting_hints().items():
+        section, _, name = key.rpartition(".")
+        target = sections[section] if section else values
+        if key in PART_LISTS:
+            target[name] = _part_list(key, flat)
+        elif key in flat and key not in PARTS:
+            target[name] = typed(key, flat[key], hint)
+    values |= {name: SECTIONS[name](**given) for name, given in sections.items()}
+    for key, base in PARTS.items():
+        chosen = flat.get(key)
+        if chosen is None:
+            chosen = DEFAULT_PARTS.get(key) or _default_model(values["data"])
+        values[key] = resolve_part(key, base, {**flat, key: chosen}, unused)
+    return Settings(**values)
+
+
+def parse_config(config: Mapping[str, Any]) -> Settings:
+    """The settings in one mapping without a grid, such as a run's config.yaml."""
+    flat = flatten("", config)
+    unused = {key: unknown_setting(key) for key in flat if not is_setting(key)}
+    settings = parse_settings(flat, unused)
+    _refuse(unused, flat)
+    return settings
+
+
+def _default_model(data: DataSettings) -> str:
+    if data.name in DATASETS:
+        return "resnet18" if data.name == "cifar10" else "cnn"
+    shape = load_dataset(data).shape
+    return "cnn" if len(shape) == 3 and min(shape[1:]) >= 16 else "mlp"
+
+
+def _part_list(key: str, flat: Mapping[str, Any]) -> tuple[Part, ...]:
+    listed = flat.get(key)
+    beside = {name: value for name, value in flat.items() if name.startswith(f"{key}.")}
+    if listed is None or listed is False:
+        require(not beside, f"{key} has arguments but no class; add class_path")
+        return ()
+    parts = []
+    for entry in listed if isinstance(listed, list | tuple) else [listed]:
+        entry_flat = flatten(key, entry) | beside
+        require(key in entry_flat, f"each entry of {key} needs a class_path")
+        unused: dict[str, str] = {}
+        parts.append(resolve_part(key, PART_LISTS[key], entry_flat, unused))
+        _refuse(unused, entry_flat)
+    return tuple(parts)
+
+
+def _refuse(unused: Mapping[str, str], flat: Mapping[str, Any]) -> None:
+    for key, reason in unused.items():
+        if key in flat:
+            raise ConfigError(f"{key}: {reason}")
+
+
+def to_config(value: Any) -> Any:
+    """Settings as builtins, with every default spelt out."""
+    if isinstance(value, Part):
+        return to_config(value.to_config())
+    if is_dataclass(value):
+        return {field.name: to_config(getattr(value, field.name)) for field in fields(value)}
+    if isinstance(value, Mapping):
+        return {key: to_config(item) for key, item in value.items()}
+    return [to_config(item) for item in value] if isinstance(value, list | tuple) else value
+
+
+def changed_settings(settings: Any, prefix: str = "") -> dict[str, Any]:
+    """By dotted key, the parts and those other settings that differ from their defaults."""
+    changed = {}
+    for field in fields(settings):
+        value = getattr(settings, field.name)
+        if field.name in SECTIONS and not prefix:
+            changed |= changed_settings(value, f"{field.name}.")
+        elif field.default is MISSING or value != field.default:
+            changed[prefix + field.name] = value
+    return changed

@@ -1,0 +1,134 @@
+"""A part is a class with its arguments: a model, an aggregator, an attack, a callback or a logger."""
+
+import copy
+import inspect
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any, NamedTuple, get_type_hints
+
+from lightning import Callback
+from lightning.pytorch import callbacks, loggers
+from torch import nn
+
+from fedqv.aggregators import AGGREGATORS
+from fedqv.aggregators.base import Aggregator
+from fedqv.attacks import ATTACKS
+from fedqv.attacks.base import Attack
+from fedqv.blame import blame
+from fedqv.config.fingerprint import code_digest, is_built_in, state_digest
+from fedqv.errors import ConfigError
+from fedqv.models import MODELS
+
+# Constructor arguments of a model that come from the data, not from the config.
+FROM_DATA = ("shape", "classes", "num_classes")
+PYTHON_OBJECT = "python_object"
+
+
+def _lightning_classes(module: Any) -> dict[str, type]:
+    return {name: getattr(module, name) for name in module.__all__}
+
+
+# The short names for each kind of part. An Aggregator is a Callback too, so it comes first.
+CATALOGUES: dict[type, Mapping[str, type]] = {
+    Aggregator: AGGREGATORS,
+    Attack: ATTACKS,
+    nn.Module: MODELS,
+    Callback: _lightning_classes(callbacks),
+    loggers.Logger: _lightning_classes(loggers),
+}
+_SHORT_NAMES = {cls: name for catalogue in CATALOGUES.values() for name, cls in catalogue.items()}
+
+
+class Parameter(NamedTuple):
+    hint: Any
+    default: Any
+
+
+@cache
+def parameters(cls: type) -> dict[str, Parameter]:
+    """A constructor's named arguments, with its ancestors' where it passes `**kwargs` on. `**` stands for any other."""
+    found: dict[str, Parameter] = {}
+    for ancestor in cls.__mro__:
+        if ancestor in (object, nn.Module) or not inspect.isfunction(init := vars(ancestor).get("__init__")):
+            continue
+        try:
+            hints = get_type_hints(init)
+        except (NameError, TypeError):
+            hints = {}
+        listed = list(inspect.signature(init).parameters.values())[1:]
+        for parameter in listed:
+            # An ancestor's required argument is one that the subclass fills in.
+            supplied = "**" in found and parameter.default is parameter.empty
+            if parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY) and not supplied:
+                found.setdefault(parameter.name, Parameter(hints.get(parameter.name, Any), parameter.default))
+        if all(parameter.kind is not parameter.VAR_KEYWORD for parameter in listed):
+            found.pop("**", None)
+            break
+        found["**"] = Parameter(Any, None)
+    return found
+
+
+@dataclass(frozen=True)
+class Part:
+    cls: type
+    arguments: dict[str, Any] = field(default_factory=dict)
+    """Only those that differ from the defaults. A nested part is a Part."""
+    prototype: Any = None
+    """An object from Python that its arguments would not rebuild. Each run gets a copy."""
+
+    @property
+    def class_path(self) -> str:
+        return _SHORT_NAMES.get(self.cls) or f"{self.cls.__module__}.{self.cls.__qualname__}"
+
+    @property
+    def names(self) -> list[str]:
+        """Its class's name, then those of the parts inside."""
+        nested = [name for value in self.arguments.values() if isinstance(value, Part) for name in value.names]
+        return [self.class_path.rpartition(".")[2], *nested]
+
+    def build(self, **from_data: Any) -> Any:
+        """A new object. It is given those of `from_data` that its constructor names."""
+        with blame(f"{self.class_path}()"):
+            if self.prototype is not None:
+                return copy.deepcopy(self.prototype)
+            arguments = {name: value for name, value in from_data.items() if name in parameters(self.cls)}
+            for name, value in self.arguments.items():
+                arguments[name] = value.build() if isinstance(value, Part) else copy.deepcopy(value)
+            try:
+                return self.cls(**arguments)
+            except ConfigError as error:
+                named = self.class_path in str(error)
+                raise ConfigError(str(error) if named else f"{self.class_path}: {error}") from None
+
+    def to_config(self) -> dict[str, Any]:
+        """As it is written in config.yaml, defaults included."""
+        defaults = {
+            name: parameter.default
+            for name, parameter in parameters(self.cls).items()
+            if name not in (*FROM_DATA, "**") and is_plain(parameter.default) and self.prototype is None
+        }
+        given = {name: v.to_config() if isinstance(v, Part) else v for name, v in self.arguments.items()}
+        config: dict[str, Any] = {"class_path": self.class_path, "init_args": defaults | given}
+        return config if self.prototype is None else config | {PYTHON_OBJECT: state_digest(self.prototype)}
+
+    def identity(self) -> dict[str, Any]:
+        """What decides its numbers. Defaults are left out, so that a new argument does not orphan old runs."""
+        arguments = {name: v.identity() if isinstance(v, Part) else v for name, v in self.arguments.items()}
+        identity: dict[str, Any] = {"class": self.class_path, "arguments": arguments}
+        if version := getattr(self.cls, "results_version", None):
+            identity["results_version"] = version
+        if not is_built_in(self.cls) and self.cls not in _SHORT_NAMES:
+            identity["code"] = code_digest(self.cls)
+        if self.prototype is not None:
+            identity["state"] = state_digest(self.prototype)
+        return identity
+
+
+def is_plain(value: Any) -> bool:
+    """Whether YAML can hold the value."""
+    if isinstance(value, list | tuple):
+        return all(map(is_plain, value))
+    if isinstance(value, dict):
+        return all(isinstance(key, str) and is_plain(item) for key, item in value.items())
+    return value is None or type(value) in (str, int, float, bool)

@@ -1,0 +1,144 @@
+"""From what a user wrote about a part to a checked Part."""
+
+import inspect
+from collections.abc import Mapping
+from typing import Any
+
+from torch import nn
+
+from fedqv.config.fingerprint import state_digest
+from fedqv.config.parts import CATALOGUES, FROM_DATA, PYTHON_OBJECT, Part, is_plain, parameters
+from fedqv.config.plugins import import_class
+from fedqv.config.values import alternatives, typed
+from fedqv.errors import ConfigError, FedQVError, require, suggest
+
+_NOTHING = ("none", "null")
+
+
+def flatten(key: str, value: Any) -> dict[str, Any]:
+    """Nested mappings as dotted keys. A part's class goes under the part's own key.
+
+    >>> flatten("aggregator", {"class_path": "FedQV", "init_args": {"theta": 0.1}})
+    {'aggregator': 'FedQV', 'aggregator.theta': 0.1}
+    """
+    if not isinstance(value, Mapping):
+        return {key: value}
+    flat: dict[str, Any] = {}
+    for name, item in value.items():
+        words = [word for word in f"{key}.{name}".split(".") if word not in ("", "class_path", "init_args")]
+        if item is None and name == "init_args":
+            continue
+        for inner, inner_value in flatten(".".join(words), item).items():
+            require(inner not in flat, f"'{inner}' is given twice; keep one")
+            flat[inner] = inner_value
+    return flat
+
+
+def resolve_part(key: str, base: type, flat: Mapping[str, Any], unused: dict[str, str]) -> Part:
+    """The part at `key` of the flat settings. An argument that its class does not take is put into `unused`."""
+    chosen = flat[key]
+    cls = find_class(key, base, chosen)
+    given = {name.removeprefix(f"{key}."): value for name, value in flat.items() if name.startswith(f"{key}.")}
+    require(PYTHON_OBJECT not in given, f"{key} was a Python object with state of its own; pass it to fedqv.fit again")
+    if isinstance(chosen, base):
+        rebuilt = _from_instance(key, base, chosen)
+        if rebuilt is None:
+            unused |= {f"{key}.{name}": f"{key} is an object that is already made; set it there" for name in given}
+            return Part(cls, prototype=chosen)
+        flat = rebuilt | {name: value for name, value in flat.items() if name != key}
+        return resolve_part(key, base, flat, unused)
+
+    known = {name: parameter for name, parameter in parameters(cls).items() if not _comes_from_data(cls, name)}
+    arguments = {}
+    for name in dict.fromkeys(dotted.partition(".")[0] for dotted in given):
+        below = [f"{key}.{dotted}" for dotted in given if dotted.startswith(f"{name}.")]
+        parameter = known.get(name) or known.get("**")
+        if parameter is None:
+            mend = suggest(name, known) if known else "it takes no arguments"
+            reason = f"{Part(cls).class_path} has no argument '{name}'; {mend}"
+            unused |= dict.fromkeys([f"{key}.{name}", *below], reason)
+            continue
+        if nested_base := _part_base(parameter.hint, given.get(name)):
+            if given.get(name) is None or str(given[name]).lower() in _NOTHING:
+                unused |= dict.fromkeys(below, f"{key}.{name} is not set; give it a class")
+                value = None
+            else:
+                value = resolve_part(f"{key}.{name}", nested_base, flat, unused)
+        else:
+            written = _nest(f"{key}.{name}", below, flat) if below else given[name]
+            value = None if written is None is parameter.default else typed(f"{key}.{name}", written, parameter.hint)
+            require(is_plain(value), f"{key}.{name} must be a number, text or list here; pass an object to fedqv.fit")
+        if name not in known or not _same(value, parameter.default):
+            arguments[name] = value
+    for name, parameter in known.items():
+        missing = parameter.default is inspect.Parameter.empty and name not in arguments
+        require(not missing, f"{Part(cls).class_path} needs a value for {key}.{name}")
+    return Part(cls, arguments)
+
+
+def find_class(key: str, base: type, chosen: Any) -> type:
+    """The class behind a short name, a class path, a class or an instance."""
+    if isinstance(chosen, str):
+        catalogue = next((names for kind, names in CATALOGUES.items() if issubclass(base, kind)), {})
+        by_spelling = {_spelling(name): cls for name, cls in catalogue.items()}
+        if "." in chosen or ":" in chosen:
+            cls = import_class(key, chosen)
+        elif _spelling(chosen) in by_spelling:
+            cls = by_spelling[_spelling(chosen)]
+        else:
+            raise ConfigError(f"unknown {key} '{chosen}'; {suggest(chosen, catalogue)} (Your own is `file.Class`.)")
+    elif inspect.isclass(chosen) or isinstance(chosen, base):
+        cls = chosen if inspect.isclass(chosen) else type(chosen)
+    else:
+        mend = "; for several runs, put the list under `grid`" if isinstance(chosen, list) else ""
+        raise ConfigError(f"{key} must name a class, not {chosen!r}{mend}")
+    require(issubclass(cls, base), f"{key}: {cls.__name__} must be a subclass of {base.__name__}")
+    return cls
+
+
+def _from_instance(key: str, base: type, instance: Any) -> dict[str, Any] | None:
+    """The flat settings that make an object equal to this one, if there are any."""
+    if not hasattr(instance, "_arguments"):
+        return None
+    positional, named = instance._arguments
+    given = dict(zip(parameters(type(instance)), positional, strict=False)) | named
+    flat = {key: type(instance)} | {f"{key}.{name}": value for name, value in given.items()}
+    try:
+        # The raw arguments are compared, since typing them may turn a 30 into a 30.0.
+        unchanged = state_digest(type(instance)(*positional, **named)) == state_digest(instance)
+        resolve_part(key, base, flat, {})
+    except FedQVError:
+        return None
+    return flat if unchanged and len(given) == len(positional) + len(named) else None
+
+
+def _comes_from_data(cls: type, name: str) -> bool:
+    return issubclass(cls, nn.Module) and name in FROM_DATA
+
+
+def _part_base(hint: Any, value: Any) -> type | None:
+    """The kind of part that an argument holds, going by its annotation or else by its value."""
+    for option in (*alternatives(hint), type(value)):
+        if inspect.isclass(option) and issubclass(option, tuple(CATALOGUES)):
+            return option
+    return None
+
+
+def _nest(key: str, below: list[str], flat: Mapping[str, Any]) -> dict[str, Any]:
+    """Undo `flatten` for an argument that is a plain mapping."""
+    nested: dict[str, Any] = {}
+    for dotted in below:
+        *parents, last = dotted.removeprefix(f"{key}.").split(".")
+        level = nested
+        for parent in parents:
+            level = level.setdefault(parent, {})
+        level[last] = flat[dotted]
+    return nested
+
+
+def _same(value: Any, default: Any) -> bool:
+    return is_plain(default) and value == default
+
+
+def _spelling(name: str) -> str:
+    return "".join(filter(str.isalnum, name)).lower()

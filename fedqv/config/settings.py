@@ -1,0 +1,127 @@
+"""The typed settings of one run."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from fedqv.aggregators import FedQV
+from fedqv.attacks import NoAttack
+from fedqv.config.parts import Part
+from fedqv.data.settings import DataSettings
+from fedqv.errors import require
+from fedqv.local.settings import LocalSettings
+from fedqv.models import CNN
+from fedqv.privacy.settings import PrivacySettings
+
+
+@dataclass(frozen=True)
+class WandbSettings:
+    """Weights & Biases.
+
+    Args:
+        mode: auto is online when you are logged in, else offline. It never prompts.
+        project: The W&B project.
+        entity: The W&B user or team; yours by default.
+        group: The experiment that the runs are grouped under; the config file's name by default.
+    """
+
+    mode: Literal["auto", "online", "offline", "disabled"] = "auto"
+    project: str = "fedqv"
+    entity: str | None = None
+    group: str | None = None
+
+    def __post_init__(self) -> None:
+        usable = 0 < len(self.project) <= 128 and not set(self.project) & set("/\\#?%:")
+        require(usable, f"wandb.project must be 1 to 128 characters without / \\ # ? % or :, not '{self.project}'")
+
+
+@dataclass(frozen=True)
+class TrainerSettings:
+    """Additions to the Trainer that runs the rounds.
+
+    Args:
+        callbacks: More Lightning callbacks, each a name, a class path or {class_path, init_args}.
+        logger: Lightning loggers, written the same way.
+    """
+
+    callbacks: tuple[Part, ...] = ()
+    logger: tuple[Part, ...] = ()
+
+
+@dataclass(frozen=True)
+class Settings:
+    """One run.
+
+    Args:
+        rounds: Rounds of training.
+        seed: Decides the partition, the attackers, the parties of each round and the initial model.
+        per_round: Parties drawn in each round.
+        malicious: The share of all parties that attack. Nobody does under NoAttack.
+        attackers: The ids of the parties that attack, counted from 0, in place of a share drawn by the seed.
+        attackers_per_round: Draw exactly this many attackers in each round, instead of leaving it to chance.
+        attack_rounds: [first, last]: the attackers behave outside these rounds.
+        model: A name from `fedqv-cli list` or a class path; resnet18 for cifar10, mlp for tables, else cnn.
+        aggregator: A name or a class path. Give its arguments as --aggregator.theta 0.1.
+        attack: A name or a class path. Give its arguments as --attack.target 3.
+        engine: What runs local training. auto takes fused wherever it computes the same as lightning.
+        accelerator: Where the lightning engine trains. auto takes CUDA where there is one.
+        workers: Processes for a grid, or threads for a single fused run; the cores available by default.
+        out: The folder that gets one folder for each run.
+    """
+
+    rounds: int = 100
+    seed: int = 0
+    per_round: int = 10
+    malicious: float = 0.3
+    attackers: tuple[int, ...] | None = None
+    attackers_per_round: int | None = None
+    attack_rounds: tuple[int, int] | None = None
+    data: DataSettings = field(default_factory=DataSettings)
+    model: Part = field(default_factory=lambda: Part(CNN))
+    local: LocalSettings = field(default_factory=LocalSettings)
+    aggregator: Part = field(default_factory=lambda: Part(FedQV))
+    attack: Part = field(default_factory=lambda: Part(NoAttack))
+    privacy: PrivacySettings = field(default_factory=PrivacySettings)
+    engine: Literal["auto", "lightning", "fused"] = "auto"
+    accelerator: Literal["auto", "cpu", "cuda", "gpu"] = "auto"
+    workers: int | None = None
+    wandb: WandbSettings = field(default_factory=WandbSettings)
+    trainer: TrainerSettings = field(default_factory=TrainerSettings)
+    out: str = "runs"
+
+    def __post_init__(self) -> None:
+        require(self.rounds >= 1, f"rounds must be at least 1, not {self.rounds}")
+        require(self.seed >= 0, f"seed must be 0 or more, not {self.seed}")
+        require(self.workers is None or self.workers >= 1, f"workers must be at least 1, not {self.workers}")
+        require(bool(self.out), "out must name a folder")
+        require(self.per_round >= 1, f"per_round must be at least 1, not {self.per_round}")
+        require(
+            self.per_round <= self.data.parties,
+            f"per_round ({self.per_round}) is above data.parties ({self.data.parties}); lower it or add parties",
+        )
+        mend = f"; for {self.malicious:g}% write {self.malicious / 100:g}" if 1 < self.malicious <= 100 else ""
+        require(0 <= self.malicious <= 1, f"malicious is a share from 0 to 1, not {self.malicious:g}{mend}")
+        if self.attackers is not None:
+            usable = len({party for party in self.attackers if 0 <= party < self.data.parties}) == len(self.attackers)
+            require(usable, f"attackers must be distinct ids from 0 to {self.data.parties - 1}, not {self.attackers}")
+        if self.attack_rounds is not None:
+            first, last = self.attack_rounds
+            require(1 <= first <= last, f"attack_rounds must be [first, last], counted from 1, not [{first}, {last}]")
+        if self.attackers_per_round is not None and self.attacked:
+            fewest = max(0, self.per_round - (self.data.parties - self.attacker_count))
+            most = min(self.per_round, self.attacker_count)
+            require(
+                fewest <= self.attackers_per_round <= most,
+                f"attackers_per_round must be from {fewest} to {most}, not {self.attackers_per_round}, as "
+                f"{self.attacker_count} of {self.data.parties} parties attack and {self.per_round} are drawn",
+            )
+
+    @property
+    def attacked(self) -> bool:
+        return self.attack.cls is not NoAttack
+
+    @property
+    def attacker_count(self) -> int:
+        """A share comes to the nearest whole number of parties, halves rounded up."""
+        if not self.attacked:
+            return 0
+        return int(self.malicious * self.data.parties + 0.5 + 1e-9) if self.attackers is None else len(self.attackers)

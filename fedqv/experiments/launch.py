@@ -1,0 +1,124 @@
+"""`fit`: from configs to finished runs."""
+
+import re
+import sys
+import tempfile
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+from fedqv.errors import ConfigError, FedQVError, StoreError, require, suggest
+from fedqv.experiments.grid import Config, expand
+from fedqv.experiments.plan import Plan, make_plans
+from fedqv.experiments.progress import ProgressDisplay
+from fedqv.experiments.store import Run
+from fedqv.experiments.workers import run_locally
+
+EXECUTORS = ("local", "ray")
+
+
+class RunsFailed(FedQVError):
+    """Some runs failed. The others have finished, and are in `runs`."""
+
+    def __init__(self, failures: Mapping[Path, str], runs: list[Run]) -> None:
+        folder, reason = next(iter(failures.items()))
+        super().__init__(f"{len(failures)} of {len(failures) + len(runs)} runs failed. {folder}: {reason}")
+        self.runs = runs
+
+
+def fit(
+    config: Config | Sequence[Config] = (),
+    *,
+    force: bool = False,
+    shard: str | None = None,
+    executor: Literal["local", "ray"] = "local",
+    ray_address: str | None = None,
+    gpus_per_run: float = 0.0,
+    **overrides: Any,
+) -> list[Run]:
+    """Run every cell of a config, as `fedqv-cli fit` does, and return the runs in the grid's order.
+
+    Args:
+        config: A YAML file, a mapping, or several of them, of which the later win.
+        force: Redo runs that are finished.
+        shard: "K/N": only the K-th of N equal parts of the grid, counted from 1.
+        executor: Where the runs go: this machine's cores, or a Ray cluster.
+        ray_address: The cluster to join; by default Ray's own choice.
+        gpus_per_run: The share of a GPU that Ray sets aside for each run.
+        overrides: Settings, such as `rounds=5`, `data={"name": "mnist"}` or `aggregator=MyDefence()`.
+    """
+    configs = [config] if isinstance(config, str | Path | Mapping) else list(config)
+    plans = plan_runs(configs, overrides, shard, gpus_per_run)
+    return finished_runs(plans, execute(plans, force, executor, ray_address, gpus_per_run))
+
+
+def plan_runs(
+    configs: Sequence[Config], overrides: Mapping[str, Any], shard: str | None = None, gpus_per_run: float = 0.0
+) -> list[Plan]:
+    """The checked runs of one shard, grouped in W&B under the last config file's name."""
+    part = _shard_slice(shard)
+    require(gpus_per_run >= 0, f"gpus_per_run must be 0 or more, not {gpus_per_run}")
+    group = next((Path(config).stem for config in reversed(configs) if not isinstance(config, Mapping)), None)
+    cells = expand([{"wandb.group": group}, *configs], overrides)
+    return make_plans(cells, remote_gpu=gpus_per_run > 0)[part]
+
+
+def execute(
+    plans: Sequence[Plan],
+    force: bool = False,
+    executor: str = "local",
+    ray_address: str | None = None,
+    gpus_per_run: float = 0.0,
+) -> dict[Path, str]:
+    """Carry out the plans that are not finished, and return the reasons of those that failed, by folder."""
+    if executor not in EXECUTORS:
+        raise ConfigError(f"executor cannot be '{executor}'; {suggest(executor, EXECUTORS)}")
+    for_ray = ray_address is not None or gpus_per_run > 0
+    require(executor == "ray" or not for_ray, "ray_address and gpus_per_run are for Ray; add --executor ray")
+    pending = [plan for plan in plans if Run(plan.folder).status != "finished" or force]
+    for out in {plan.folder.parent for plan in pending}:
+        _check_writable(out)
+    _announce(plans, pending)
+    if not pending:
+        return {}
+    with ProgressDisplay(pending) as progress:
+        if executor == "ray":
+            from fedqv.experiments.ray_executor import run_on_ray
+
+            run_on_ray(pending, force, progress, ray_address, gpus_per_run)
+        else:
+            run_locally(pending, force, progress)
+    return progress.failures
+
+
+def finished_runs(plans: Sequence[Plan], failures: Mapping[Path, str]) -> list[Run]:
+    runs = [Run(plan.folder) for plan in plans if plan.folder not in failures]
+    if failures:
+        raise RunsFailed(failures, runs)
+    return runs
+
+
+def _shard_slice(shard: str | None) -> slice:
+    match = re.fullmatch(r"(\d+)/(\d+)", str(shard or "1/1").strip())
+    number, count = map(int, match.groups()) if match else (0, 0)
+    require(1 <= number <= count, f"shard must be K/N with K from 1 to N, such as 1/4, not '{shard}'")
+    return slice(number - 1, None, count)
+
+
+def _check_writable(out: Path) -> None:
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryFile(dir=out):
+            pass
+    except OSError as error:
+        cause = "it is a file" if out.is_file() else error.strerror
+        raise StoreError(f"out: cannot write to {out} ({cause}); choose another folder with --out") from None
+
+
+def _announce(plans: Sequence[Plan], pending: Sequence[Plan]) -> None:
+    if done := len(plans) - len(pending):
+        print(f"{done} of {len(plans)} runs are finished already (--force redoes them)", file=sys.stderr)
+    for choice, count in Counter(plan.choice for plan in pending).items():
+        runs = "1 run" if count == 1 else f"{count} runs"
+        print(f"{runs} with the {choice.engine} engine on {choice.accelerator}: {choice.reason}", file=sys.stderr)

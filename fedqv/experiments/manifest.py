@@ -1,0 +1,47 @@
+"""What manifest.json records about a finished run."""
+
+import platform
+from datetime import UTC, datetime
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from fedqv.experiments.plan import RESULTS_VERSION, Plan
+from fedqv.experiments.store import FORMAT_VERSION
+from fedqv.federation.rows import Row
+
+_PACKAGES = ("fedqv", "torch", "lightning", "torchmetrics", "numpy", "numba")
+
+
+def describe_run(plan: Plan, rows: list[Row], train_seconds: float, seconds: float) -> dict[str, Any]:
+    return {
+        "format_version": FORMAT_VERSION,
+        "results_version": RESULTS_VERSION,
+        "engine": plan.choice.engine,
+        "engine_reason": plan.choice.reason,
+        "accelerator": plan.choice.accelerator,
+        "rounds": len(rows),
+        "collapsed": bool(rows[-1]["collapsed"]),
+        "train_seconds": round(train_seconds, 3),
+        "total_seconds": round(seconds, 3),
+        "finished": datetime.now(UTC).isoformat(timespec="seconds"),
+        "data_checksum": plan.data_checksum,
+        "versions": _versions(),
+        "hardware": hardware(plan.choice.accelerator),
+    }
+
+
+@cache
+def _versions() -> dict[str, str]:
+    return {"python": platform.python_version()} | {package: version(package) for package in _PACKAGES}
+
+
+def hardware(accelerator: str = "cpu") -> dict[str, str]:
+    described = {"system": f"{platform.system()} {platform.machine()}", "cpu": platform.processor()}
+    if (listing := Path("/proc/cpuinfo")).exists():
+        names = [line for line in listing.read_text().splitlines() if line.startswith("model name")]
+        described["cpu"] = names[0].partition(":")[2].strip() if names else described["cpu"]
+    return described | ({"gpu": torch.cuda.get_device_name()} if accelerator == "cuda" else {})

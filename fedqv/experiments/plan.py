@@ -1,0 +1,129 @@
+"""Turning cells into runs that are known to be able to start, each with its folder's name."""
+
+import hashlib
+import json
+import re
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from fedqv.config.parse import changed_settings, to_config
+from fedqv.config.parts import Part
+from fedqv.config.settings import Settings
+from fedqv.data import DATASETS, Dataset, FederatedData, load_dataset
+from fedqv.errors import require
+from fedqv.experiments.grid import Cell
+from fedqv.federation.assembly import build_model, check_parts
+from fedqv.federation.tracking import is_logged_in
+from fedqv.local.choice import EngineChoice, choose_engine
+from fedqv.models import CNN
+
+# Raised when a change alters the numbers of every run. One method's change raises its own `results_version`.
+RESULTS_VERSION = 1
+
+_WITHOUT_EFFECT = ("out", "workers", "wandb.", "trainer.logger", "data.root")
+_RESOLVED_ON_THE_MACHINE = ("engine", "accelerator")
+_OF_AN_ATTACK = ("malicious", "attackers", "attackers_per_round", "attack_rounds")
+
+
+@dataclass(frozen=True)
+class Plan:
+    cell: Cell
+    choice: EngineChoice
+    name: str
+    data_checksum: str
+
+    @property
+    def settings(self) -> Settings:
+        return self.cell.settings
+
+    @property
+    def folder(self) -> Path:
+        return Path(self.settings.out).expanduser() / self.name
+
+    @property
+    def title(self) -> str:
+        """What the run has in common with its other seeds."""
+        varying = [
+            value if axis in self.cell.labels or axis in ("aggregator", "attack", "data.name") else f"{axis}={value}"
+            for axis, value in self.cell.coordinates.items()
+            if axis != "seed"
+        ]
+        return ", ".join(varying) or f"{' + '.join(self.settings.aggregator.names)}, {self.settings.attack.names[0]}"
+
+    def config(self) -> dict[str, Any]:
+        """The settings as this machine resolved them."""
+        config = to_config(self.settings) | {"engine": self.choice.engine, "accelerator": self.choice.accelerator}
+        name = self.settings.data.name
+        if name not in DATASETS and Path(name).expanduser().exists():
+            config["data"]["name"] = str(Path(name).expanduser().resolve())
+        return config
+
+
+def recipe(settings: Settings) -> dict[str, Any]:
+    """The settings that decide a run's numbers on any machine. Those at their defaults are left out."""
+    ignored = (*_WITHOUT_EFFECT, *_RESOLVED_ON_THE_MACHINE, *(() if settings.attacked else _OF_AN_ATTACK))
+    chosen = {key: value for key, value in changed_settings(settings).items() if not key.startswith(ignored)}
+    if settings.data.name not in DATASETS:
+        del chosen["data.name"]  # The data's checksum stands for it, wherever the files are.
+    return {"results_version": RESULTS_VERSION} | {key: _identity(value) for key, value in chosen.items()}
+
+
+def digest(content: Any) -> str:
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:10]
+
+
+def make_plans(cells: Sequence[Cell], remote_gpu: bool = False) -> list[Plan]:
+    """One plan for each distinct run. Raises on the first cell that could not run, and gives each warning once."""
+    plans: dict[Path, Plan] = {}
+    checked: set[str] = set()
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UserWarning)
+        for cell in cells:
+            dataset = load_dataset(cell.settings.data)
+            plan = _plan(cell, dataset, remote_gpu)
+            if plan.folder not in plans:
+                _check(cell.settings, dataset, checked)
+                plans[plan.folder] = plan
+    for warning in {str(warning.message): warning for warning in caught}.values():
+        warnings.warn(warning.message, stacklevel=2)
+    return list(plans.values())
+
+
+def engine_for(settings: Settings, dataset: Dataset, remote_gpu: bool = False) -> EngineChoice:
+    stock_cnn = settings.model.cls is CNN and settings.model.prototype is None
+    return choose_engine(settings.engine, settings.accelerator, stock_cnn, dataset.shape, settings.local, remote_gpu)
+
+
+def readable_name(settings: Settings, data_name: str) -> str:
+    words = [data_name, *settings.aggregator.names, *settings.attack.names]
+    return re.sub(r"[^a-z0-9]+", "-", "-".join(words).lower()).strip("-")[:100] + f"-seed{settings.seed}"
+
+
+def _plan(cell: Cell, dataset: Dataset, remote_gpu: bool) -> Plan:
+    choice = engine_for(cell.settings, dataset, remote_gpu)
+    identity = [recipe(cell.settings), choice.engine, choice.accelerator, dataset.checksum]
+    return Plan(cell, choice, f"{readable_name(cell.settings, dataset.name)}-{digest(identity)}", dataset.checksum)
+
+
+def _check(settings: Settings, dataset: Dataset, checked: set[str]) -> None:
+    if (partition := digest([to_config(settings.data), settings.seed])) not in checked:
+        FederatedData(settings.data, settings.seed, dataset)
+    if (model := digest([settings.model.identity(), dataset.checksum])) not in checked:
+        build_model(settings.model, dataset, settings.seed)
+    checked |= {partition, model}
+    check_parts(settings, dataset)
+    online = settings.wandb.mode == "online"
+    require(not online or is_logged_in(), "wandb.mode is online but you are not logged in; run `wandb login`")
+    if settings.attacked and settings.attackers is None and settings.malicious > 0 and settings.attacker_count == 0:
+        warnings.warn(f"malicious: {settings.malicious:g} of {settings.data.parties} parties is nobody", stacklevel=1)
+    if settings.attacked and settings.attack_rounds and settings.attack_rounds[0] > settings.rounds:
+        warnings.warn(f"attack_rounds starts after the last round, {settings.rounds}: nobody attacks", stacklevel=1)
+
+
+def _identity(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return [_identity(item) for item in value]
+    return value.identity() if isinstance(value, Part) else value

@@ -1,0 +1,143 @@
+"""Carrying out one plan in its folder."""
+
+import json
+import time
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+import torch
+import yaml
+from filelock import FileLock, Timeout
+from threadpoolctl import threadpool_limits
+
+from fedqv.blame import blame, one_line
+from fedqv.data import Dataset, load_dataset
+from fedqv.errors import StoreError
+from fedqv.experiments import store
+from fedqv.experiments.manifest import describe_run
+from fedqv.experiments.plan import Plan
+from fedqv.federation.assembly import build_federation
+from fedqv.federation.checkpoints import Checkpointer, SafeCheckpointIO, read_checkpoint
+from fedqv.federation.recorder import Recorder, as_csv
+from fedqv.federation.tracking import WandbTracker
+from fedqv.files import write_text
+from fedqv.randomness import seeded_globals, stream_key
+from fedqv.trainers import make_trainer, run_trainer
+
+
+class Event(NamedTuple):
+    """News from a run. `finished`, `skipped`, `failed` and `busy` (another process has it) end an attempt."""
+
+    kind: Literal["round", "note", "finished", "skipped", "failed", "busy"]
+    round: int = 0
+    text: str = ""
+
+
+Notify = Callable[[Event], None]
+
+
+def attempt(plan: Plan, notify: Notify, force: bool = False, threads: int = 1) -> Event:
+    """Run the plan unless it is finished or taken. A failure is returned, and written to error.txt, not raised."""
+    try:
+        with claim(plan.folder):
+            if not force and store.Run(plan.folder).status == "finished":
+                return Event("skipped")
+            return carry_out(plan, plan.folder, load_dataset(plan.settings.data), notify, force, threads)
+    except Timeout:
+        return Event("busy")
+    except (StoreError, OSError) as error:
+        return Event("failed", text=one_line(error))
+
+
+def claim(folder: Path) -> FileLock:
+    """The lock on a run's folder. The system lifts it when its holder dies, so it is never stale."""
+    folder.mkdir(parents=True, exist_ok=True)
+    return FileLock(folder / ".lock", timeout=0)
+
+
+def carry_out(plan: Plan, folder: Path, dataset: Dataset, notify: Notify, force: bool, threads: int = 1) -> Event:
+    try:
+        prepare_folder(plan, folder, force)
+        with one_thread(), seeded_globals(stream_key(plan.settings.seed, "setup")), blame("the run"):
+            _train(plan, folder, dataset, notify, threads)
+    except Exception as error:
+        record_failure(folder, one_line(error), traceback.format_exc())
+        return Event("failed", text=one_line(error))
+    return Event("finished")
+
+
+def record_failure(folder: Path, reason: str, details: str = "") -> None:
+    with suppress(StoreError):  # On a full disk the reason still reaches the screen.
+        write_text(folder / store.ERROR, f"{reason}\n\n{details}")
+
+
+def prepare_folder(plan: Plan, folder: Path, force: bool) -> None:
+    stale = [store.MANIFEST, store.ERROR, *([store.CHECKPOINT, store.METRICS, store.VOTES] if force else [])]
+    for file in [*(folder / name for name in stale), *folder.glob(".*.tmp")]:
+        file.unlink(missing_ok=True)
+    write_text(folder / store.CONFIG, yaml.safe_dump(plan.config(), sort_keys=False, allow_unicode=True))
+    write_text(folder / store.LABELS, json.dumps(plan.cell.labels) + "\n")
+
+
+def _train(plan: Plan, folder: Path, dataset: Dataset, notify: Notify, threads: int) -> None:
+    began = time.perf_counter()
+    settings = plan.settings
+    federation = build_federation(settings, dataset, plan.choice, threads)
+    recorder = Recorder(lambda row: notify(Event("round", int(row["round"]), f"acc {row['acc']:.1f}%")))
+    tracker = WandbTracker(settings.wandb, folder, plan.title, plan.config() | {"cell": plan.title}, recorder)
+
+    def write_tables() -> None:
+        write_text(folder / store.METRICS, as_csv(recorder.metrics))
+        write_text(folder / store.VOTES, as_csv(recorder.votes))
+
+    own_callbacks = [part.build() for part in settings.trainer.callbacks]
+    checkpointer = Checkpointer(folder / store.CHECKPOINT, write_tables)
+    trainer = make_trainer(
+        accelerator="cpu",
+        max_epochs=settings.rounds,
+        default_root_dir=folder,
+        callbacks=[federation.aggregator, recorder, tracker, *own_callbacks, checkpointer],
+        enable_checkpointing=True,
+        logger=[part.build(save_dir=str(folder)) for part in settings.trainer.logger] or False,
+        plugins=[SafeCheckpointIO()],
+    )
+    resume_from, earlier_seconds = _usable_checkpoint(folder / store.CHECKPOINT, notify)
+    succeeded = False
+    try:
+        run_trainer(trainer, federation, ckpt_path=resume_from, weights_only=True)
+        succeeded = True
+    finally:
+        tracker.finish(succeeded)
+    write_tables()
+    seconds = earlier_seconds + time.perf_counter() - began
+    manifest = describe_run(plan, recorder.metrics, federation.train_seconds, seconds)
+    write_text(folder / store.MANIFEST, json.dumps(manifest, indent=2) + "\n")
+
+
+def _usable_checkpoint(path: Path, notify: Notify) -> tuple[Path | None, float]:
+    """The checkpoint to resume from, if any, and the seconds of training that it holds."""
+    if not path.exists():
+        return None, 0.0
+    try:
+        checkpoint = read_checkpoint(path)
+    except StoreError as error:
+        path.replace(path.with_suffix(".damaged"))
+        notify(Event("note", text=f"{error}; it is set aside, and the run starts again from round 1"))
+        return None, 0.0
+    notify(Event("note", text=f"resuming after round {checkpoint['epoch'] + 1}"))
+    return path, checkpoint["federation"]["train_seconds"]
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """Sums split over threads round differently, so the bits would depend on the number of workers."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        with threadpool_limits(1, user_api="blas"):
+            yield
+    finally:
+        torch.set_num_threads(threads)

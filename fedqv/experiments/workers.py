@@ -1,0 +1,160 @@
+"""The local executor: this process for a single run, worker processes for more."""
+
+import multiprocessing
+import os
+import signal
+import sys
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
+from multiprocessing.connection import Connection, wait
+from typing import Any
+
+import cloudpickle
+
+from fedqv.experiments.plan import Plan
+from fedqv.experiments.runner import Event, attempt, record_failure
+
+Listener = Callable[[Plan, Event], None]
+
+# How long to wait before asking again for a run that another command holds.
+RETRY_SECONDS = 0.5
+# Every CUDA process takes about a gigabyte of the card for itself.
+DEFAULT_GPU_WORKERS = 2
+
+
+def available_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def run_locally(plans: Sequence[Plan], force: bool, listener: Listener) -> None:
+    on_gpu = any(plan.choice.accelerator == "cuda" for plan in plans)
+    workers = plans[0].settings.workers or (DEFAULT_GPU_WORKERS if on_gpu else available_cores())
+    if len(plans) == 1:
+        _run_here(plans[0], force, workers, listener)
+        return
+    # Forked workers share the imports and the data. CUDA, macOS and Windows cannot fork safely.
+    forking = sys.platform == "linux" and not on_gpu
+    if forking:
+        _load_once(plans)
+    count = min(workers, len(plans))
+    _Pool(plans, force, workers // count, "fork" if forking else "spawn").run(count, listener)
+
+
+def _run_here(plan: Plan, force: bool, threads: int, listener: Listener) -> None:
+    while True:
+        event = attempt(plan, partial(listener, plan), force, threads)
+        listener(plan, event)
+        if event.kind != "busy":
+            return
+        force = False  # The other command is making the fresh result.
+        time.sleep(RETRY_SECONDS)
+
+
+def _load_once(plans: Sequence[Plan]) -> None:
+    """What every worker would otherwise load for itself."""
+    import torch._dynamo  # noqa: F401  (the first optimiser imports it)
+
+    if any(plan.settings.wandb.mode != "disabled" for plan in plans):
+        import wandb  # noqa: F401
+    if any(plan.choice.engine == "fused" for plan in plans):
+        from fedqv.local.fused.engine import warm_up
+
+        warm_up()
+
+
+class _Pool:
+    """Unlike the standard library's pools, it replaces a killed worker and loses only that worker's run."""
+
+    def __init__(self, plans: Sequence[Plan], force: bool, threads: int, start_method: str) -> None:
+        self.plans, self.threads = plans, threads
+        self.context: Any = multiprocessing.get_context(start_method)
+        self.waiting = deque((number, force, 0.0) for number in range(len(plans)))
+        self.processes: dict[Connection, Any] = {}
+        self.running: dict[Connection, int] = {}
+
+    def run(self, size: int, listener: Listener) -> None:
+        try:
+            while self.waiting or self.running:
+                while self.waiting and len(self.running) < size and self.waiting[0][2] <= time.monotonic():
+                    number, force, _ = self.waiting.popleft()
+                    self._assign(number, force)
+                ready: Any = wait(list(self.running), timeout=RETRY_SECONDS)
+                for connection in ready:
+                    self._receive(connection, listener)
+                # A child of the worker may hold its pipe open, so death does not always show there.
+                for connection in [c for c in self.running if not self.processes[c].is_alive() and not c.poll()]:
+                    self._bury(connection, listener)
+        finally:
+            self._close()
+
+    def _assign(self, number: int, force: bool) -> None:
+        idle = [c for c, process in self.processes.items() if c not in self.running and process.is_alive()]
+        connection = idle[0] if idle else self._start_worker()
+        self.running[connection] = number
+        with suppress(OSError):  # If it has just died, that shows when its answer is awaited.
+            connection.send((number, force))
+
+    def _start_worker(self) -> Connection:
+        ours, theirs = self.context.Pipe()
+        forking = self.context.get_start_method() == "fork"
+        plans = self.plans if forking else cloudpickle.dumps(self.plans)
+        inherited = [ours, *self.processes] if forking else []
+        self.processes[ours] = self.context.Process(target=_serve, args=(theirs, inherited, plans, self.threads))
+        self.processes[ours].start()
+        theirs.close()
+        return ours
+
+    def _receive(self, connection: Connection, listener: Listener) -> None:
+        try:
+            event = connection.recv()
+        except (EOFError, OSError):
+            self._bury(connection, listener)
+            return
+        number = self.running[connection]
+        if event.kind not in ("round", "note"):
+            del self.running[connection]
+        if event.kind == "busy":
+            self.waiting.append((number, False, time.monotonic() + RETRY_SECONDS))
+        listener(self.plans[number], event)
+
+    def _bury(self, connection: Connection, listener: Listener) -> None:
+        plan, process = self.plans[self.running.pop(connection)], self.processes.pop(connection)
+        connection.close()
+        process.join()
+        cause = f"was killed by signal {-process.exitcode}" if process.exitcode < 0 else "exited"
+        reason = f"its worker {cause}; run the command again to resume it, with fewer workers if memory ran out"
+        record_failure(plan.folder, reason)
+        listener(plan, Event("failed", text=reason))
+
+    def _close(self) -> None:
+        for connection, process in self.processes.items():
+            connection.close()
+            if connection in self.running and process.pid is not None:
+                process.terminate()
+        for process in self.processes.values():
+            if process.pid is not None:
+                process.join(timeout=10)
+                process.kill()
+
+
+def _serve(connection: Connection, inherited: list[Connection], plans: Any, threads: int) -> None:
+    """A worker's life. It ends when the pipe closes, so also when its parent is killed."""
+    for other_end in inherited:
+        other_end.close()
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the whole group; the parent decides.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    plans = cloudpickle.loads(plans) if isinstance(plans, bytes) else plans
+
+    def notify(event: Event) -> None:
+        try:
+            connection.send(event)
+        except OSError:
+            sys.exit(1)
+
+    with suppress(EOFError, OSError):
+        while True:
+            number, force = connection.recv()
+            notify(attempt(plans[number], notify, force, threads))

@@ -1,0 +1,78 @@
+"""Applies an attack's hooks to the attackers of a round, and to nobody else."""
+
+import copy
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from fedqv.aggregators.base import Aggregator
+from fedqv.attacks.base import Attack, Knowledge, Scene
+from fedqv.blame import blame
+from fedqv.errors import PluginError
+from fedqv.reports import Outcome, Reports
+from fedqv.samples import Samples
+
+
+class Adversary:
+    def __init__(self, attack: Attack, attackers: tuple[int, ...], window: tuple[int, int]) -> None:
+        self.attack = attack
+        self.attackers = attackers
+        self.first_round, self.last_round = window
+
+    def among(self, parties: list[int]) -> Tensor:
+        """Which of the parties are attackers."""
+        return torch.tensor([party in self.attackers for party in parties])
+
+    def acts(self, party: int, round: int) -> bool:
+        return party in self.attackers and self.first_round <= round <= self.last_round
+
+    def poison_data(self, samples: Samples, party: int, scene: Scene) -> Samples:
+        # Copies, because a plug-in that edits in place must not poison the party's data for good.
+        poisoned = self._call("poison_data", Samples(samples.x.clone(), samples.y.clone()), party, scene)
+        if not (isinstance(poisoned, tuple) and len(poisoned) == 2 and all(isinstance(t, Tensor) for t in poisoned)):
+            raise PluginError(f"{self._name('poison_data')} must return Samples(x, y), not {type(poisoned).__name__}")
+        x, y = poisoned
+        count = max(1, y.numel())
+        x = self._checked("poison_data", x, (count, *samples.x.shape[1:]), torch.float32)
+        y = self._checked("poison_data", y, (count,), torch.int64)
+        if y.min() < 0 or y.max() >= scene.classes:
+            raise PluginError(f"{self._name('poison_data')} returned labels outside 0 to {scene.classes - 1}")
+        return Samples(x, y)
+
+    def gradient_mask(self, scene: Scene) -> Tensor | None:
+        mask = self._call("gradient_mask", scene)
+        return None if mask is None else self._checked("gradient_mask", mask, scene.global_model.shape, torch.float32)
+
+    def rewrite(self, reports: Reports, acting: Tensor, scene: Scene, aggregator: Aggregator) -> Reports:
+        """The reports as the server gets them. `acting` marks the attackers' rows."""
+
+        def probe(trial: Reports) -> Outcome:
+            return copy.deepcopy(aggregator)(trial)
+
+        own = reports.select(acting)
+        knowledge = Knowledge(scene, own, reports.select(~acting), aggregator.similarity, probe)
+        sent = self._tensor("poison_updates", own.updates, knowledge)
+        return replace(
+            reports,
+            updates=reports.updates.index_put((acting,), sent),
+            scores=reports.scores.index_put((acting,), self._tensor("report_scores", own.scores, knowledge, sent)),
+            sizes=reports.sizes.index_put((acting,), self._tensor("report_sizes", own.sizes, knowledge)),
+        )
+
+    def _tensor(self, hook: str, like: Tensor, *arguments: Any) -> Tensor:
+        return self._checked(hook, self._call(hook, *arguments), like.shape, like.dtype)
+
+    def _call(self, hook: str, *arguments: Any) -> Any:
+        with blame(self._name(hook)):
+            return getattr(self.attack, hook)(*arguments)
+
+    def _checked(self, hook: str, result: Any, shape: tuple[int, ...], dtype: torch.dtype) -> Tensor:
+        if not isinstance(result, Tensor) or result.shape != shape:
+            found = f"shape {tuple(result.shape)}" if isinstance(result, Tensor) else type(result).__name__
+            raise PluginError(f"{self._name(hook)} must return a tensor of shape {tuple(shape)}, not {found}")
+        return result.detach().to("cpu", dtype)
+
+    def _name(self, hook: str) -> str:
+        return f"{type(self.attack).__name__}.{hook}"

@@ -1,0 +1,60 @@
+"""Building a run's objects from its settings, and checking that they fit together."""
+
+import torch
+from torch import Tensor, nn
+
+from fedqv.aggregators.base import Aggregator
+from fedqv.blame import blame
+from fedqv.config.parts import Part
+from fedqv.config.settings import Settings
+from fedqv.data import Dataset, FederatedData
+from fedqv.errors import PluginError, require
+from fedqv.federation.module import Federation
+from fedqv.local.choice import EngineChoice
+from fedqv.models.flat import trainable
+from fedqv.privacy import secure
+from fedqv.randomness import seeded_globals, stream_key
+
+
+def build_model(part: Part, dataset: Dataset, seed: int) -> nn.Module:
+    """The initial model. It is tried on two samples, which also gives lazy layers their shape."""
+    name = f"the model {part.class_path}"
+    with seeded_globals(stream_key(seed, "model")):
+        model = part.build(shape=dataset.shape, classes=dataset.classes, num_classes=dataset.classes)
+        with blame(f"{name}, on a batch of shape {(2, *dataset.shape)},"), torch.no_grad():
+            logits = model.eval()(torch.zeros(2, *dataset.shape))
+    if not isinstance(logits, Tensor) or logits.shape != (2, dataset.classes):
+        found = f"shape {tuple(logits.shape)}" if isinstance(logits, Tensor) else type(logits).__name__
+        raise PluginError(f"{name} must return logits of shape {(2, dataset.classes)} for 2 samples, not {found}")
+    require(bool(trainable(model)), f"{name} has no trainable parameters")
+    return model.train()
+
+
+def build_aggregator(settings: Settings) -> Aggregator:
+    aggregator = settings.aggregator.build()
+    name = settings.aggregator.class_path
+    require(type(aggregator).aggregate is not Aggregator.aggregate, f"{name} must define aggregate(self, reports)")
+    require(
+        not aggregator.needs_server_update or settings.data.server_samples > 0,
+        f"{name} needs data on the server; set data.server_samples, to 100 for example",
+    )
+    return secure(aggregator, settings.privacy)
+
+
+def check_parts(settings: Settings, dataset: Dataset) -> None:
+    """Raise, before any training, what the aggregator, the attack and the callbacks have against this run."""
+    aggregator, attack = build_aggregator(settings), settings.attack.build()
+    with blame(f"{settings.aggregator.class_path}.check"):
+        aggregator.check(settings.per_round)
+    with blame(f"{settings.attack.class_path}.check"):
+        attack.check(dataset.shape, dataset.classes)
+    for part in settings.trainer.callbacks:
+        require(not issubclass(part.cls, Aggregator), f"trainer.callbacks: give {part.class_path} as the aggregator")
+        part.build()
+
+
+def build_federation(settings: Settings, dataset: Dataset, choice: EngineChoice, threads: int = 1) -> Federation:
+    data = FederatedData(settings.data, settings.seed, dataset)
+    model = build_model(settings.model, dataset, settings.seed)
+    engine = choice.build(model, settings.local, threads)
+    return Federation(settings, data, model, engine, build_aggregator(settings))

@@ -1,0 +1,59 @@
+"""Measuring the global model on held-out samples."""
+
+import math
+from collections.abc import Callable
+
+import torch.nn.functional as F
+from torch import Tensor
+from torchmetrics import Metric
+
+from fedqv.attacks import Backdoor
+from fedqv.attacks.base import Attack, Trigger
+from fedqv.blame import blame
+from fedqv.errors import ConfigError, PluginError
+from fedqv.local.engine import Engine
+from fedqv.metrics import Accuracy, AttackSuccessRate, predicted_classes
+from fedqv.models.flat import FlatModel
+from fedqv.samples import Samples
+
+
+def measured_trigger(attack: Attack, shape: tuple[int, ...], classes: int) -> Trigger | None:
+    """The attack's own trigger; else Backdoor's, where it fits, which gives the rate to expect without a backdoor."""
+    if attack.trigger is not None:
+        return attack.trigger
+    baseline = Backdoor()
+    try:
+        baseline.check(shape, classes)
+    except ConfigError:
+        return None
+    return baseline.trigger
+
+
+class Evaluation:
+    def __init__(self, samples: Samples, normalise: Callable[[Tensor], Tensor], trigger: Trigger | None) -> None:
+        self.labels = samples.y
+        self.views = [normalise(samples.x)]
+        self.accuracy = Accuracy()
+        self.success = None if trigger is None else AttackSuccessRate(trigger.target)
+        if trigger is not None:
+            with blame(name := f"{type(trigger).__name__}.stamp"):
+                stamped = trigger.stamp(samples.x.clone())
+            if not isinstance(stamped, Tensor) or stamped.shape != samples.x.shape:
+                raise PluginError(f"{name} must return a tensor of its input's shape, {tuple(samples.x.shape)}")
+            self.views.append(normalise(stamped))
+
+    def __call__(self, engine: Engine, model: FlatModel) -> dict[str, float]:
+        logits, *stamped_logits = engine.predict(model, self.views)
+        predicted = predicted_classes(logits)
+        loss = F.cross_entropy(logits.double(), self.labels).item()
+        measures = {"acc": self._percent(self.accuracy, predicted), "asr": math.nan, "asr_untriggered": math.nan}
+        if self.success is not None:
+            measures["asr"] = self._percent(self.success, predicted_classes(stamped_logits[0]))
+            measures["asr_untriggered"] = self._percent(self.success, predicted)
+        one_answer = bool((predicted == predicted[0]).all() and (self.labels != self.labels[0]).any())
+        return measures | {"loss": loss, "collapsed": int(one_answer or not math.isfinite(loss))}
+
+    def _percent(self, metric: Metric, predicted: Tensor) -> float:
+        metric.reset()
+        metric.update(predicted, self.labels)
+        return metric.compute().item()

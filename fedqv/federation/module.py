@@ -1,0 +1,176 @@
+"""The federation, as a LightningModule: one epoch is one round."""
+
+import time
+from dataclasses import replace
+from typing import Any
+
+import torch
+from lightning import LightningModule
+from torch import Tensor, nn
+
+from fedqv.aggregators.base import Aggregator
+from fedqv.attacks.base import Scene
+from fedqv.blame import blame
+from fedqv.config.settings import Settings
+from fedqv.data import FederatedData
+from fedqv.federation.adversary import Adversary
+from fedqv.federation.evaluation import Evaluation, measured_trigger
+from fedqv.federation.rows import Row, round_summary, vote_rows
+from fedqv.federation.sampling import choose_attackers, sample_parties
+from fedqv.local.engine import Engine, Job, Trained
+from fedqv.models.flat import FlatModel, flatten, load_flat, trainable
+from fedqv.privacy import protect
+from fedqv.randomness import seed_globals, stream_key
+from fedqv.reports import Outcome, Reports, similarity_scores
+from fedqv.samples import Samples
+
+
+class Federation(LightningModule):
+    """Trains a round's parties in `training_step`; the aggregator, a callback, then calls `adopt`.
+
+    Callbacks find the global model in `model`, and from `on_train_epoch_end` on the round's figures in
+    `trainer.callback_metrics`.
+    """
+
+    def __init__(
+        self, settings: Settings, data: FederatedData, model: nn.Module, engine: Engine, aggregator: Aggregator
+    ) -> None:
+        super().__init__()
+        self.automatic_optimization = False
+        self.settings, self.data, self.model, self.engine, self.aggregator = settings, data, model, engine, aggregator
+        first, last = settings.attack_rounds or (1, settings.rounds)
+        attackers = choose_attackers(settings)
+        self.adversary = Adversary(settings.attack.build(), attackers, (first, min(last, settings.rounds)))
+        trigger = measured_trigger(self.adversary.attack, data.dataset.shape, data.dataset.classes)
+        self.testing = Evaluation(data.test, data.normalise, trigger)
+        self.validating = None if data.validation is None else Evaluation(data.validation, data.normalise, trigger)
+        self.last_update: Tensor | None = None
+        self.train_seconds = 0.0
+        self.metrics_row: Row = {}
+        self.vote_rows: list[Row] = []
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.model(x)
+
+    def configure_optimizers(self) -> torch.optim.Optimizer:
+        # It never sees a gradient. Its steps advance `global_step`, without which ModelCheckpoint saves nothing.
+        return torch.optim.SGD(trainable(self.model), lr=0.0)
+
+    def train_dataloader(self) -> range:
+        return range(1)
+
+    def training_step(self, batch: Any, batch_idx: int) -> dict[str, Any]:
+        settings, round = self.settings, self.current_epoch + 1
+        # fedqv itself never draws from the global generators, but plug-ins do.
+        seed_globals(stream_key(settings.seed, "plug-ins", round))
+        parties = sample_parties(settings, round, self.adversary.attackers)
+        start = flatten(self.model)
+        scene = self._scene(round, start)
+        acting = [self.adversary.acts(party, round) for party in parties]
+        mask = self.adversary.gradient_mask(scene) if any(acting) else None
+        jobs = [
+            self._job(self.adversary.poison_data(self.data.party(party), party, scene), "party", round, party, mask)
+            if acts
+            else self._job(self.data.party(party), "party", round, party)
+            for party, acts in zip(parties, acting, strict=True)
+        ]
+        trained = self._train(start, jobs)
+        reports = self._honest_reports(round, parties, start, trained)
+        if any(acting):
+            reports = self.adversary.rewrite(reports, torch.tensor(acting), scene, self.aggregator)
+        if self.aggregator.needs_server_update and self.data.server is not None:
+            server = self._train(start, [self._job(self.data.server, "server", round)])
+            reports = replace(reports, server_update=server.parameters[0] - start.parameters)
+
+        # The log keeps its own copy of the claims, whatever the aggregator does to the reports.
+        self._claims = replace(reports, updates=torch.empty(len(parties), 0), buffers=None).select(
+            torch.arange(len(parties))
+        )
+        self._losses, self._counters = trained.losses, trained.counters
+        optimizer: Any = self.optimizers()
+        optimizer.step()
+        return {"reports": reports}
+
+    def adopt(self, outcome: Outcome) -> None:
+        """Write the aggregator's decision into the global model."""
+        self._outcome = outcome
+        if outcome.empty:
+            return
+        start = flatten(self.model)
+        update = outcome.update.detach().to("cpu", torch.float32)
+        buffers = start.buffers if outcome.buffers is None else outcome.buffers
+        load_flat(self.model, FlatModel(start.parameters + update, buffers, self._counters.amax(dim=0)))
+        if update.any():
+            self.last_update = update.clone()
+
+    def on_train_batch_end(self, outputs: Any, batch: Any, batch_idx: int) -> None:
+        malicious = self.adversary.among(self._claims.parties.tolist())
+        self.vote_rows = vote_rows(self._claims, self._outcome, malicious)
+        row = {"round": self._claims.round, **self.evaluate(), **round_summary(self._outcome, malicious, self._losses)}
+        with blame(f"{type(self.aggregator).__name__}.metrics"):
+            row |= {name: float(value) for name, value in self.aggregator.metrics().items() if name not in row}
+        self.metrics_row = row
+        self.trainer.callback_metrics.update({name: torch.tensor(float(value)) for name, value in row.items()})
+        for logger in self.loggers:
+            logger.log_metrics(row, step=self._claims.round)
+
+    def evaluate(self) -> Row:
+        """The global model on the test set, and on the validation split if there is one."""
+        model = flatten(self.model)
+        with blame(f"the model {self.settings.model.class_path}"):
+            measures = self.testing(self.engine, model)
+            if self.validating is not None:
+                held_out = self.validating(self.engine, model)
+                measures |= {f"val_{name}": held_out[name] for name in ("acc", "asr", "loss")}
+        return measures
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        checkpoint["federation"] = {
+            "attack": self.adversary.attack.state_dict(),
+            "last_update": self.last_update,
+            "train_seconds": self.train_seconds,
+        }
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        state = checkpoint["federation"]
+        self.adversary.attack.load_state_dict(state["attack"])
+        self.last_update, self.train_seconds = state["last_update"], state["train_seconds"]
+
+    def _scene(self, round: int, start: FlatModel) -> Scene:
+        return Scene(
+            round=round,
+            last_round=self.adversary.last_round,
+            seed=self.settings.seed,
+            population=self.settings.data.parties,
+            attackers=self.adversary.attackers,
+            classes=self.data.dataset.classes,
+            global_model=start.parameters.clone(),
+            last_update=self.last_update,
+        )
+
+    def _job(self, samples: Samples, who: str, round: int, party: int = 0, mask: Tensor | None = None) -> Job:
+        key = stream_key(self.settings.seed, f"{who} training", round, party)
+        return Job(Samples(self.data.normalise(samples.x), samples.y), key, mask)
+
+    def _train(self, start: FlatModel, jobs: list[Job]) -> Trained:
+        began = time.perf_counter()
+        with blame(f"the model {self.settings.model.class_path}"):
+            trained = self.engine.train(start, jobs)
+        self.train_seconds += time.perf_counter() - began
+        return trained
+
+    def _honest_reports(self, round: int, parties: list[int], start: FlatModel, trained: Trained) -> Reports:
+        ids = torch.tensor(parties)
+        updates = trained.parameters.sub_(start.parameters)
+        updates = protect(updates, ids, self.settings.privacy, self.settings.seed, round)
+        return Reports(
+            updates=updates,
+            sizes=self.data.sizes[ids].double(),
+            scores=similarity_scores(updates, start.parameters, self.aggregator.similarity),
+            parties=ids,
+            global_model=start.parameters.clone(),
+            round=round,
+            seed=self.settings.seed,
+            buffers=trained.buffers if trained.buffers.numel() else None,
+            layers=tuple(parameter.numel() for parameter in trainable(self.model)),
+        )

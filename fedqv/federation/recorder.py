@@ -1,0 +1,41 @@
+"""The callback that keeps a run's rows."""
+
+import csv
+import io
+import math
+from collections.abc import Callable
+from typing import Any
+
+from lightning import Callback, Trainer
+
+from fedqv.federation.rows import Row
+
+
+class Recorder(Callback):
+    """Keeps the rows in its state, so that they are checkpointed with the model and resume with it."""
+
+    def __init__(self, on_round: Callable[[Row], None]) -> None:
+        self.on_round = on_round
+        self.metrics: list[Row] = []
+        self.votes: list[Row] = []
+
+    def on_train_epoch_end(self, trainer: Trainer, pl_module: Any) -> None:
+        self.metrics.append(pl_module.metrics_row)
+        self.votes += pl_module.vote_rows
+        self.on_round(pl_module.metrics_row)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"metrics": self.metrics, "votes": self.votes}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self.metrics, self.votes = state_dict["metrics"], state_dict["votes"]
+
+
+def as_csv(rows: list[Row]) -> str:
+    """Numbers at full precision, and `nan` where a row has none."""
+    text = io.StringIO()
+    columns = list(dict.fromkeys(name for row in rows for name in row))
+    writer = csv.DictWriter(text, columns, restval=math.nan, lineterminator="\n")
+    writer.writeheader()
+    writer.writerows(rows)
+    return text.getvalue()

@@ -1,0 +1,45 @@
+"""A round as one row of metrics.csv and one row of votes.csv for each party."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from fedqv.reports import Outcome, Reports
+
+Row = dict[str, float]
+
+
+def vote_rows(reports: Reports, outcome: Outcome, malicious: Tensor) -> list[Row]:
+    unknown = torch.full((len(reports),), math.nan)
+    columns = {
+        "round": torch.full((len(reports),), reports.round),
+        "party": reports.parties,
+        "malicious": malicious.long(),
+        "size": reports.sizes,
+        "score": reports.scores,
+        "weight": unknown if outcome.weights is None else outcome.weights,
+        "budget": outcome.details.get("budget", unknown),
+    }
+    columns |= {name: values for name, values in outcome.details.items() if name not in columns}
+    lists = [(values.long() if values.dtype == torch.bool else values).tolist() for values in columns.values()]
+    return [dict(zip(columns, values, strict=True)) for values in zip(*lists, strict=True)]
+
+
+def round_summary(outcome: Outcome, malicious: Tensor, losses: Tensor) -> Row:
+    """What the vote came to. A mean over nobody, and a figure that the rule does not have, are NaN."""
+    unknown = torch.full((len(malicious),), math.nan, dtype=torch.float64)
+    weights = unknown if outcome.weights is None else outcome.weights.double()
+    shut_out = unknown if outcome.weights is None else (weights == 0).double()
+    budgets = outcome.details.get("budget", unknown).double()
+    return {
+        "train_loss": losses[~malicious].mean().item(),
+        "attackers": int(malicious.sum()),
+        "attacker_weight": math.nan if outcome.weights is None else weights[malicious].sum().item(),
+        "attackers_shut_out": shut_out[malicious].mean().item(),
+        "honest_shut_out": shut_out[~malicious].mean().item(),
+        "attacker_budget": budgets[malicious].nanmean().item(),
+        "honest_budget": budgets[~malicious].nanmean().item(),
+        "screened": int(outcome.details.get("screened", unknown).nansum()),
+        "empty": int(outcome.empty),
+    }

@@ -1,0 +1,21 @@
+"""Who attacks, and who takes part in a round."""
+
+import numpy as np
+
+from fedqv.config.settings import Settings
+from fedqv.randomness import stream
+
+
+def choose_attackers(settings: Settings) -> tuple[int, ...]:
+    """With one seed, the attackers of a smaller share are among those of a larger one."""
+    candidates = settings.attackers or stream(settings.seed, "attackers").permutation(settings.data.parties).tolist()
+    return tuple(sorted(candidates[: settings.attacker_count]))
+
+
+def sample_parties(settings: Settings, round: int, attackers: tuple[int, ...]) -> list[int]:
+    """The round's parties, in ascending order."""
+    order = stream(settings.seed, "parties", round).permutation(settings.data.parties)
+    if settings.attackers_per_round is not None and attackers:
+        attacks = np.isin(order, attackers)
+        order = np.concatenate([order[attacks][: settings.attackers_per_round], order[~attacks]])
+    return sorted(order[: settings.per_round].tolist())

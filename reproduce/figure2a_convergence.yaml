@@ -1,0 +1,6 @@
+# Figure 2a: training loss and accuracy without attack.
+# 24 runs: about ten minutes of one core, and six CIFAR-10 runs that need a GPU.
+grid:
+  data.name: [mnist, fashion-mnist, femnist, cifar10]
+  aggregator: [FedAvg, FedQV]
+  seed: [0, 1, 2]

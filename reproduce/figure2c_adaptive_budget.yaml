@@ -1,0 +1,11 @@
+# Figure 2c: the adaptive budget (FedQV with the reputation model) when half of the parties attack.
+# 72 runs: about half an hour of one core, and 18 CIFAR-10 runs that need a GPU.
+malicious: 0.5
+grid:
+  data.name: [mnist, fashion-mnist, femnist, cifar10]
+  attack: [Gaussian, Scaling]
+  aggregator:
+    FedAvg: FedAvg
+    FedQV: FedQV
+    Reputation + FedQV: {class_path: FedQV, init_args: {defence: Reputation}}
+  seed: [0, 1, 2]

@@ -1,0 +1,89 @@
+"""The committed results: one small JSON file for each run, found by its settings, without any data set."""
+
+import json
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from fedqv.config.settings import Settings
+from fedqv.experiments.grid import Cell, expand
+from fedqv.experiments.plan import digest, readable_name, recipe
+from fedqv.experiments.store import Run
+from fedqv.files import write_text
+
+HERE = Path(__file__).parent
+RESULTS = HERE / "results"
+
+CURVES = ("acc", "asr", "asr_untriggered", "loss", "train_loss", "attackers", "attacker_weight", "empty", "collapsed")
+VOTE_COLUMNS = ("round", "party", "malicious", "weight", "budget")
+# Every vote of a full run would take more room than all its curves.
+MOST_VOTES_KEPT = 100
+
+
+@dataclass(frozen=True)
+class Result:
+    """One cell of a config in this folder, measured or not."""
+
+    cell: Cell
+
+    @cached_property
+    def file(self) -> Path:
+        return result_file(self.cell.settings)
+
+    @property
+    def measured(self) -> bool:
+        return self.file.exists()
+
+    @cached_property
+    def content(self) -> dict[str, Any]:
+        return json.loads(self.file.read_text(encoding="utf-8"))
+
+    @cached_property
+    def metrics(self) -> pd.DataFrame:
+        curves = pd.DataFrame(self.content["metrics"], dtype=float)
+        return curves.assign(round=range(1, len(curves) + 1))
+
+    @property
+    def votes(self) -> pd.DataFrame:
+        return pd.DataFrame(self.content["votes"], dtype=float)
+
+
+def results_of(name: str) -> list[Result]:
+    """Every cell of reproduce/NAME.yaml."""
+    return [Result(cell) for cell in expand([HERE / f"{name}.yaml"])]
+
+
+def result_file(settings: Settings) -> Path:
+    return RESULTS / f"{readable_name(settings, settings.data.name)}-{digest(recipe(settings))}.json"
+
+
+def keep(settings: Settings, run: Run) -> None:
+    """Write a finished run into results/, at four significant digits."""
+    last_seen = run.votes.groupby("party").last()
+    spent = last_seen[last_seen["budget"] == 0]
+    content = {
+        "seed": settings.seed,
+        "recipe": recipe(settings),
+        "manifest": run.manifest,
+        "out_of_budget": {"honest": int((spent["malicious"] == 0).sum()), "attackers": int(spent["malicious"].sum())},
+        "metrics": _columns(run.metrics, CURVES),
+    }
+    if len(run.votes) <= MOST_VOTES_KEPT:
+        content["votes"] = _columns(run.votes, VOTE_COLUMNS)
+    lines = [f'"{key}":{json.dumps(value, separators=(",", ":"))}' for key, value in content.items()]
+    write_text(result_file(settings), "{\n" + ",\n".join(lines) + "\n}\n")
+
+
+def _columns(table: pd.DataFrame, names: tuple[str, ...]) -> dict[str, list[float | None]]:
+    return {name: [_short(value) for value in table[name]] for name in names}
+
+
+def _short(value: float) -> float | None:
+    if not math.isfinite(value):
+        return None
+    rounded = float(f"{value:.4g}")
+    return int(rounded) if rounded.is_integer() and abs(rounded) < 1e6 else rounded

@@ -1,0 +1,74 @@
+"""Run the cells that results/ lacks, and add them to it: python -m reproduce.run [NAME ...] [--seeds 0]"""
+
+import argparse
+import sys
+from dataclasses import replace
+
+import torch
+
+from fedqv.errors import FedQVError, require, suggest
+from fedqv.experiments.grid import Cell
+from fedqv.experiments.launch import execute, finished_runs
+from fedqv.experiments.plan import make_plans
+from fedqv.experiments.store import Run
+from reproduce.results import HERE, keep, results_of
+
+NAMES = sorted(config.stem for config in HERE.glob("*.yaml"))
+
+
+def missing_cells(name: str, options: argparse.Namespace) -> list[Cell]:
+    results = [r for r in results_of(name) if options.seeds is None or r.cell.settings.seed in options.seeds]
+    missing = [result.cell for result in results if options.again or not result.measured]
+    cells = [cell for cell in missing if not _needs_gpu(cell, name) or options.cifar10 or torch.cuda.is_available()]
+    left_out = f", {len(missing) - len(cells)} left out for want of a GPU" if len(cells) < len(missing) else ""
+    print(
+        f"{name}: {len(results) - len(missing)} of {len(results)} measured, {len(cells)} to run{left_out}", flush=True
+    )
+    return [_placed(cell, name, options) for cell in cells]
+
+
+def _needs_gpu(cell: Cell, name: str) -> bool:
+    return cell.settings.data.name == "cifar10" and not name.endswith("_reduced")
+
+
+def _placed(cell: Cell, name: str, options: argparse.Namespace) -> Cell:
+    wandb = replace(cell.settings.wandb, group=name)
+    return replace(cell, settings=replace(cell.settings, out=options.out, workers=options.workers, wandb=wandb))
+
+
+def run(name: str, options: argparse.Namespace) -> None:
+    require(name in NAMES, f"there is no reproduce/{name}.yaml; {suggest(name, NAMES)}")
+    cells = missing_cells(name, options)
+    if options.dry_run or not cells:
+        return
+    plans = make_plans(cells)
+    try:
+        finished_runs(plans, execute(plans))
+    finally:
+        for plan in plans:
+            if Run(plan.folder).status == "finished":
+                keep(plan.settings, Run(plan.folder))
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", default=NAMES, help="configs in reproduce/, without .yaml; all by default")
+    parser.add_argument("--seeds", type=int, nargs="+", help="only these seeds")
+    parser.add_argument("--again", action="store_true", help="also the cells that results/ has, and replace them")
+    parser.add_argument("--cifar10", action="store_true", help="also the full CIFAR-10 cells, even without a GPU")
+    parser.add_argument("--dry_run", action="store_true", help="only count what is missing")
+    parser.add_argument("--out", default="runs", help="where the whole run folders go")
+    parser.add_argument("--workers", type=int)
+    options = parser.parse_args()
+    status = 0
+    for name in options.names:
+        try:
+            run(name, options)
+        except FedQVError as error:
+            print(f"error: {error}", file=sys.stderr)
+            status = 1
+    return status
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,9 @@
+# Table 1, CIFAR-10 with ResNet18: FedAvg and FedQV under the ten attacks.
+# 60 runs: hours each on a core, so use a GPU.
+data:
+  name: cifar10
+malicious: 0.3
+grid:
+  attack: [LabelFlip, Gaussian, Backdoor, Scaling, Neurotoxin, KrumAttack, TrimAttack, MinMax, MinSum, QVAdaptive]
+  aggregator: [FedAvg, FedQV]
+  seed: [0, 1, 2]

@@ -1,0 +1,9 @@
+# Table 1, Fashion-MNIST: FedAvg and FedQV under the ten attacks.
+# 60 runs: about half an hour of one core.
+data:
+  name: fashion-mnist
+malicious: 0.3
+grid:
+  attack: [LabelFlip, Gaussian, Backdoor, Scaling, Neurotoxin, KrumAttack, TrimAttack, MinMax, MinSum, QVAdaptive]
+  aggregator: [FedAvg, FedQV]
+  seed: [0, 1, 2]

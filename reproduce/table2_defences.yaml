@@ -1,0 +1,23 @@
+# Table 2: three defences, alone and under FedQV. The paper names no data set; its figures fit Fashion-MNIST.
+# 162 runs: about an hour and a half of one core.
+data:
+  name: fashion-mnist
+grid:
+  threat:
+    Neurotoxin 1%: {attack: Neurotoxin, malicious: 0.01}
+    Neurotoxin 5%: {attack: Neurotoxin, malicious: 0.05}
+    Neurotoxin 10%: {attack: Neurotoxin, malicious: 0.1}
+    Min-Max 10%: {attack: MinMax, malicious: 0.1}
+    Min-Max 30%: {attack: MinMax, malicious: 0.3}
+    Min-Max 50%: {attack: MinMax, malicious: 0.5}
+    QV-Adaptive 10%: {attack: QVAdaptive, malicious: 0.1}
+    QV-Adaptive 30%: {attack: QVAdaptive, malicious: 0.3}
+    QV-Adaptive 50%: {attack: QVAdaptive, malicious: 0.5}
+  aggregator:
+    Multi-Krum: MultiKrum
+    Multi-Krum + FedQV: {class_path: FedQV, init_args: {defence: MultiKrum}}
+    Trimmed-Mean: TrimmedMean
+    Trimmed-Mean + FedQV: {class_path: FedQV, init_args: {defence: TrimmedMean}}
+    Reputation: Reputation
+    Reputation + FedQV: {class_path: FedQV, init_args: {defence: Reputation}}
+  seed: [0, 1, 2]

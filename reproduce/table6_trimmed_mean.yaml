@@ -1,0 +1,11 @@
+# Table 6: the trimmed mean, alone and under FedQV, against few attackers. Fashion-MNIST is inferred, as for Table 2.
+# 36 runs, half of them shared with Table 2: about twenty minutes of one core.
+data:
+  name: fashion-mnist
+grid:
+  attack: [Neurotoxin, Backdoor]
+  malicious: [0.01, 0.05, 0.1]
+  aggregator:
+    Trimmed-Mean: TrimmedMean
+    Trimmed-Mean + FedQV: {class_path: FedQV, init_args: {defence: TrimmedMean}}
+  seed: [0, 1, 2]
