@@ -1,0 +1,38 @@
+"""How the kernels are compiled and cached."""
+
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numba
+
+# Kernels allocate nothing, so they need no reference counts (`_nrt`), which would cost an atomic operation a view.
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
+
+
+def inlined(function: Callable[..., Any]) -> Any:
+    """A small helper that melts into its caller, so that its vectors stay in registers."""
+    return numba.njit(function, forceinline=True, no_cpython_wrapper=True, **_OPTIONS)
+
+
+def layer(function: Callable[..., Any]) -> Any:
+    """A part of a kernel, which only compiled code may call."""
+    return numba.njit(function, no_cpython_wrapper=True, **_OPTIONS)
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """An entry point: it releases the GIL, and is cached on disk if any folder allows that."""
+    # Numba watches only the function's own file. The name of its cache file must cover the rest.
+    function.__qualname__ += f"_{_fingerprint()}"
+    try:
+        return numba.njit(function, nogil=True, cache=True, **_OPTIONS)
+    except RuntimeError:  # Neither the package's folder nor the user's cache is writable.
+        return numba.njit(function, nogil=True, **_OPTIONS)
+
+
+def _fingerprint() -> str:
+    digest = hashlib.sha256(repr([getattr(numba.config, name) for name in ("BOUNDSCHECK", "OPT")]).encode())
+    for source in sorted(Path(__file__).parent.glob("*.py")):
+        digest.update(source.read_bytes())
+    return digest.hexdigest()[:12]

@@ -1,0 +1,181 @@
+"""The two convolutions in training, each with its pooling and ReLU, for one sample.
+
+`body` holds the weights and `work` is a WORKSPACE. A backward pass adds its gradient to `velocity`, and visits only
+the winners of pooling windows that ReLU let through: nothing else has a gradient.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from fedqv.local.fused.compiler import inlined, layer
+from fedqv.local.fused.layout import CHANNELS1, CHANNELS2, POOLED1, POOLED2, SIDE, TAPS, Floats
+from fedqv.local.fused.tiles import conv1_tile, pool, winner
+from fedqv.local.fused.vectors import (
+    LANES,
+    add_scaled,
+    dot,
+    if_greater,
+    join,
+    load,
+    load_run,
+    load_runs,
+    loads,
+    lowest_bit,
+    number,
+    positive_lanes,
+    prefetch,
+    splat,
+    store,
+    stores,
+    total,
+    transpose,
+)
+from fedqv.local.fused.winograd import filters2, filters4, inputs2, inputs4, outputs2
+from fedqv.local.fused.workspace import PADDED_SIDE, PADDED_TAPS
+
+_POSITIONS = np.arange(POOLED1 * POOLED1, dtype=np.uint32).reshape(POOLED1, POOLED1)
+_PHASE_ORDER = np.concatenate([_POSITIONS[y::2, x::2].ravel() for y in (0, 1) for x in (0, 1)])
+"""For each place in a channel of `work.phases`, its position in `work.pooled`."""
+_WINDOW_CORNERS = _POSITIONS[: 2 * POOLED2 : 2, : 2 * POOLED2 : 2].astype(np.float32).reshape(1, LANES)
+
+
+@layer
+def transform_filters(body: Any, work: Any) -> None:
+    """Bring the weights into Winograd's form; needed after every step."""
+    for x in range(TAPS):
+        stores(work.filters1, (0, x), 0, filters4(loads(body.conv1, (0, x), 0, TAPS)))
+    for channel in range(CHANNELS2):
+        for x in range(TAPS):
+            stores(work.halfway, (0, x), 0, filters2(loads(body.conv2, (channel, 0, x), 1, TAPS)))
+        for row in range(6):  # Each store overwrites the padding lanes of the one before.
+            stores(work.filters2, (channel, row, 0), 2, filters2(loads(work.halfway, (row, 0), 1, TAPS)))
+
+
+@layer
+def conv1_forward(body: Any, work: Any, images: Floats, sample: int, upcoming: int) -> None:
+    """From the image to `work.pooled`. Meanwhile the upcoming image is fetched, and `pooled_gradient` is cleared."""
+    for y in range(SIDE):
+        for x in (0, SIDE - LANES):
+            store(work.image, (y, x), load_run(images, (sample, y * SIDE + x)))
+    for band in range(POOLED1 // 2):
+        for x in (0, LANES):
+            stores(work.band, (0, x), 0, inputs4(load_runs(work.image, (4 * band, x), 0, 8, LANES)))
+        for x in range(POOLED1):
+            prefetch(images, (upcoming, min((band * POOLED1 + x) * LANES, SIDE * SIDE - 1)))
+            upper, lower = conv1_tile(work.band, work.filters1, 2 * x)
+            _keep_window(body, work, upper, 2 * band, x)
+            _keep_window(body, work, lower, 2 * band + 1, x)
+
+
+@inlined
+def _keep_window(body: Any, work: Any, window: Any, y: int, x: int) -> None:
+    store(work.pooled, (y, x), pool(window, load_run(body.bias1, (0,))))
+    store(work.winners1, (y * POOLED1 + x,), winner(window, PADDED_SIDE) + 2 * (y * PADDED_SIDE + x))
+    store(work.pooled_gradient, (y, x), splat(0))
+
+
+@layer
+def conv2_forward(body: Any, work: Any, slots: int, scale: float) -> None:
+    """From `work.pooled` to `work.features`, for the kept channels. A tile of F(2×2, 5×5) is one pooling window."""
+    for start in range(0, POOLED1 * POOLED1, LANES):
+        for lane in range(LANES):
+            store(work.staging, (lane,), load(work.pooled, (0, _PHASE_ORDER[start + lane])))
+        stores(work.phases, (0, 0, 0, 0, start), 0, transpose(loads(work.staging, (0,), 0, LANES))[:CHANNELS1])
+
+    for channel in range(CHANNELS1):
+        for y in range(6):
+            stores(work.points, (channel, y, 0), 2, inputs2(_tile_row(work, channel, y)))
+        for x in range(6):
+            stores(work.points, (channel, 0, x), 1, inputs2(loads(work.points, (channel, 0, x), 1, 6)))
+
+    for point in range(6 * 6):
+        inputs = loads(work.points, (0, 0, point), 0, CHANNELS1)
+        for slot in range(slots):
+            weights = loads(work.filters2, (work.channels[slot], 0, point, 0), 3, CHANNELS1)
+            store(work.points, (slot, 0, point), dot(inputs, weights))
+
+    for slot in range(slots):
+        for y in range(6):
+            stores(work.halfway, (y, 0), 1, outputs2(loads(work.points, (slot, y, 0), 2, 6)))
+        left, right = outputs2(loads(work.halfway, (0, 0), 0, 6)), outputs2(loads(work.halfway, (0, 1), 0, 6))
+        window = left[0], right[0], left[1], right[1]
+        store(work.features, (slot,), scale * pool(window, load(body.bias2, (work.channels[slot],))))
+        store(work.winners2, (slot,), winner(window, POOLED1) + load(_WINDOW_CORNERS, (0,)))
+        store(work.feature_gradient, (slot,), splat(0))
+
+
+@inlined
+def _tile_row(work: Any, channel: int, y: int) -> Any:
+    """Row y of all sixteen 6×6 tiles."""
+    return (
+        _tile_pixel(work, channel, y, 0),
+        _tile_pixel(work, channel, y, 1),
+        _tile_pixel(work, channel, y, 2),
+        _tile_pixel(work, channel, y, 3),
+        _tile_pixel(work, channel, y, 4),
+        _tile_pixel(work, channel, y, 5),
+    )
+
+
+@inlined
+def _tile_pixel(work: Any, channel: int, y: int, x: int) -> Any:
+    """Tiles lie two pixels apart, so the same pixel of each forms a 4×4 square within one phase."""
+    return join(load_runs(work.phases, (channel, y & 1, x & 1, y >> 1, x >> 1), 3, POOLED2, POOLED2))
+
+
+@layer
+def conv2_backward(body: Any, velocity: Any, work: Any, slots: int) -> None:
+    """From `work.feature_gradient` to the gradients of the filters and of `work.pooled`."""
+    for slot in range(slots):
+        channel, features = work.channels[slot], load(work.features, (slot,))
+        velocity.bias2[channel] += total(if_greater(features, 0, load(work.feature_gradient, (slot,)), 0))
+        for x in range(TAPS):  # A column of the filter at a time: neighbouring winners then write to different places.
+            weights, sums = loads(body.conv2, (channel, 0, x), 1, TAPS), loads(velocity.conv2, (channel, 0, x), 1, TAPS)
+            active = positive_lanes(features)
+            while active:
+                window = lowest_bit(active)
+                active &= active - 1
+                gradient, patch = work.feature_gradient[slot, window], (0, work.winners2[slot, window] + x)
+                sums = add_scaled(sums, gradient, loads(work.pooled, patch, 0, TAPS))
+                so_far = loads(work.pooled_gradient, patch, 0, TAPS)
+                stores(work.pooled_gradient, patch, 0, add_scaled(so_far, gradient, weights))
+            stores(velocity.conv2, (channel, 0, x), 1, sums)
+
+
+@layer
+def conv1_backward(velocity: Any, work: Any) -> None:
+    """From `work.pooled_gradient` to the bias's gradient and `work.conv1_gradient`."""
+    for channel in range(CHANNELS1):
+        sums, bias = load_runs(work.conv1_gradient, (channel, 0), 1, TAPS, PADDED_TAPS), np.float32(0)
+        for start in range(0, POOLED1 * POOLED1, 3 * LANES):
+            a, b, c = _three_vectors(work.phases, channel, start)
+            active = positive_lanes(a) | positive_lanes(b) << LANES | positive_lanes(c) << 2 * LANES
+            while active:
+                position = _PHASE_ORDER[np.uint64(start) + lowest_bit(active)]
+                active &= active - 1
+                gradient = number(work.pooled_gradient, (0, position, channel))
+                patch = load_runs(work.image, (0, work.winners1[position, channel]), 0, TAPS, PADDED_TAPS)
+                sums = add_scaled(sums, gradient, patch)
+                bias += gradient
+        stores(work.conv1_gradient, (channel, 0), 1, sums)
+        velocity.bias1[channel] += bias
+
+
+@inlined
+def _three_vectors(phases: Floats, channel: int, start: int) -> Any:
+    return (
+        load_run(phases, (channel, 0, 0, 0, start)),
+        load_run(phases, (channel, 0, 0, 0, start + LANES)),
+        load_run(phases, (channel, 0, 0, 0, start + 2 * LANES)),
+    )
+
+
+@layer
+def collect_conv1_gradient(velocity: Any, work: Any) -> None:
+    """Move the batch's `work.conv1_gradient` into the weights' layout."""
+    for channel in range(CHANNELS1):
+        for y in range(TAPS):
+            for x in range(TAPS):
+                velocity.conv1[y, x, channel] += work.conv1_gradient[channel, y, x]
+                work.conv1_gradient[channel, y, x] = 0
