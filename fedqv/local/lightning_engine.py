@@ -23,6 +23,8 @@ class LightningEngine:
 
     def __init__(self, model: nn.Module, local: LocalSettings, accelerator: str = "cpu") -> None:
         model = copy.deepcopy(model)
+        if getattr(model, "channels_last", False):
+            model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.module = model if isinstance(model, LightningModule) else Party(model, local)
         self.local = local
         self.steps = _Steps()
@@ -41,8 +43,9 @@ class LightningEngine:
         self.steps.begin(self.module, job.gradient_mask, self.device)
         # Without this a reused Trainer believes that its epochs are over, and trains no step.
         self.trainer.fit_loop.epoch_progress.reset()
+        batches = _Batches(job, self.local, self.trainer, whole_epochs=isinstance(self.module, Party))
         with seeded_torch(job.key, self.device):
-            run_trainer(self.trainer, self.module, train_dataloaders=_Batches(job, self.local, self.trainer))
+            run_trainer(self.trainer, self.module, train_dataloaders=batches)
         return (*flatten(self.module), torch.stack(self.steps.losses).double().mean().cpu())
 
     @torch.no_grad()
@@ -58,11 +61,11 @@ class LightningEngine:
 class _Batches:
     """A party's batches, sliced from tensors that stay on the device."""
 
-    def __init__(self, job: Job, local: LocalSettings, trainer: Trainer) -> None:
+    def __init__(self, job: Job, local: LocalSettings, trainer: Trainer, whole_epochs: bool) -> None:
         device = trainer.strategy.root_device
         self.x, self.y = (tensor.to(device) for tensor in job.samples)
         self.orders = torch.from_numpy(job.epoch_orders(local)).to(device)
-        self.batch_size = local.batch_size
+        self.batch_size = self.orders.shape[1] if whole_epochs else local.batch_size
         self.trainer = trainer
 
     def __len__(self) -> int:

@@ -1,5 +1,7 @@
 """The LightningModule that a party trains."""
 
+from typing import Any
+
 import torch
 import torch.nn.functional as F
 from lightning import LightningModule
@@ -10,19 +12,31 @@ from fedqv.models.flat import trainable
 
 
 class Party(LightningModule):
-    """Any classifier, trained by SGD on the cross-entropy."""
+    """Any classifier, trained by SGD on the cross-entropy.
+
+    One Lightning step is a whole epoch: the Trainer's bookkeeping for a step costs a third as much as a batch of ten.
+    """
 
     def __init__(self, model: nn.Module, local: LocalSettings) -> None:
         super().__init__()
+        self.automatic_optimization = False
         self.model = model
         self.local = local
 
     def forward(self, x: Tensor) -> Tensor:
         return self.model(x)
 
-    def training_step(self, batch: tuple[Tensor, Tensor], batch_idx: int) -> Tensor:
-        x, y = batch
-        return F.cross_entropy(self.model(x), y)
+    def training_step(self, epoch: tuple[Tensor, Tensor], batch_idx: int) -> Tensor:
+        optimizer: Any = self.optimizers()
+        losses = []
+        for x, y in zip(*(tensor.split(self.local.batch_size) for tensor in epoch), strict=True):
+            optimizer.zero_grad()
+            loss = F.cross_entropy(self.model(x), y)
+            self.manual_backward(loss)
+            optimizer.step()
+            torch.clear_autocast_cache()  # Mixed precision would go on using its copies of the old weights.
+            losses.append(loss.detach())
+        return torch.stack(losses).double().mean()
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         # Mixed precision needs to unscale gradients between backward and step, which fused optimisers forbid.

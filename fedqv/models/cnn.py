@@ -15,6 +15,9 @@ def image_shape(shape: tuple[int, ...], smallest: int) -> tuple[int, ...]:
 class CNN(nn.Module):
     """The FedQV authors' network: two convolutions and two dense layers, 21,840 parameters on MNIST."""
 
+    channels_last = True
+    """Asks the lightning engine for that memory format, which is faster for this network."""
+
     def __init__(self, shape: tuple[int, ...] = (1, 28, 28), classes: int = 10, dropout: float = 0.5) -> None:
         super().__init__()
         require(0 <= dropout < 1, f"dropout must be at least 0 and below 1, not {dropout}")
