@@ -1,0 +1,1 @@
+"""Curves, vote maps, tables and the report. Nothing here imports torch."""
