@@ -4,7 +4,7 @@ It runs in blocks of columns, which bounds the memory and stays in the cache, an
 depends on the number of threads. Squares are summed in float64, where no float32 value overflows.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 import torch
@@ -38,14 +38,61 @@ def weighted_sum(rows: Tensor, weights: Tensor) -> Tensor:
     return torch.from_numpy(result)
 
 
+def mixed(rows: Tensor, shares: Tensor) -> Tensor:
+    """(m, d): a weighted sum of the rows for each row of the (m, n) `shares`."""
+    values = rows.numpy()
+    factors = shares.numpy().astype(values.dtype)
+    result = np.empty((len(factors), values.shape[1]), dtype=values.dtype)
+    for block in column_blocks(values.shape[1], len(values)):
+        for factor, target in zip(factors, result, strict=True):
+            np.einsum("i,ij->j", factor, values[:, block], out=target[block])
+    return torch.from_numpy(result)
+
+
+def norms(rows: Tensor, origin: Tensor | None = None) -> Tensor:
+    """(n,) float64: each row's length, or its distance from `origin`."""
+    total = np.zeros(len(rows))
+    for block in _double_blocks(rows, origin):
+        total += np.einsum("ij,ij->i", block, block)
+    return torch.from_numpy(np.sqrt(total))
+
+
+def dots(rows: Tensor, vector: Tensor) -> Tensor:
+    """(n,) float64: each row's inner product with the vector."""
+    total = np.zeros(len(rows))
+    for block in _double_blocks([*rows, vector]):
+        total += np.einsum("ij,j->i", block[:-1], block[-1])
+    return torch.from_numpy(total)
+
+
+def gram(rows: Tensor | Sequence[Tensor], origin: Tensor | None = None) -> Tensor:
+    """(n, n) float64: the inner products of the rows, as seen from `origin`."""
+    total = np.zeros((len(rows), len(rows)))
+    for block in _double_blocks(rows, origin):
+        for index, row in enumerate(block):
+            total[index, index:] += np.einsum("ij,j->i", block[index:], row)
+    return torch.from_numpy(total + np.triu(total, 1).T)
+
+
+def cosines(products: Tensor) -> Tensor:
+    """(n, n): the cosines that belong to a Gram matrix; 0 for a row of zeros."""
+    lengths = products.diagonal().sqrt()
+    scale = lengths[:, None] * lengths
+    return torch.where(scale > 0, products / scale, 0.0).clamp(-1, 1)
+
+
+def clip_factors(lengths: Tensor, radius: float) -> Tensor:
+    """(n,): what brings each length down to the radius; 1 for those within it."""
+    return torch.where(lengths > radius, radius / lengths, 1.0)
+
+
 def squared_distances(rows: Tensor) -> Tensor:
     """(n, n) float64, from differences: expanding the square would cancel the digits of close rows."""
     from scipy.spatial.distance import pdist, squareform
 
-    values = rows.numpy()
-    total = np.zeros(len(values) * (len(values) - 1) // 2)
-    for block in column_blocks(values.shape[1], len(values)):
-        total += pdist(values[:, block].astype(np.float64), "sqeuclidean")
+    total = np.zeros(len(rows) * (len(rows) - 1) // 2)
+    for block in _double_blocks(rows):
+        total += pdist(block, "sqeuclidean")
     return torch.from_numpy(squareform(total))
 
 
@@ -62,3 +109,17 @@ def spread(values: Tensor, rows: Tensor, rest: float) -> Tensor:
     full = torch.full((len(rows),), rest, dtype=torch.float64)
     full[rows] = values.double()
     return full
+
+
+def _double_blocks(rows: Tensor | Sequence[Tensor], origin: Tensor | None = None) -> Iterator[np.ndarray]:
+    """Blocks of columns in float64, less `origin`. Each block overwrites the one before."""
+    sources, shift = [row.numpy() for row in rows], None if origin is None else origin.numpy()
+    block = np.empty((len(sources), 0))
+    for columns in column_blocks(len(sources[0]), len(sources)):
+        if (width := len(sources[0][columns])) != block.shape[1]:
+            block = np.empty((len(sources), width))
+        for source, target in zip(sources, block, strict=True):
+            target[:] = source[columns]
+        if shift is not None:
+            block -= shift[columns].astype(np.float64)
+        yield block

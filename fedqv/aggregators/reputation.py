@@ -11,7 +11,6 @@ from fedqv.aggregators.arguments import between, positive, whole
 from fedqv.aggregators.base import Aggregator
 from fedqv.aggregators.matrix import weighted_sum
 from fedqv.aggregators.plugins import bad_answer, blamed, private, returned_tensor
-from fedqv.aggregators.residuals import rectify
 from fedqv.errors import require
 from fedqv.reports import Outcome, Reports
 from fedqv.voting import min_max, shares
@@ -67,6 +66,8 @@ class Reputation(Aggregator):
 
     def assess(self, reports: Reports) -> tuple[Tensor, Tensor]:
         """For three parties or more: this round's (n,) reputations on any scale, and the (n, d) updates to average."""
+        from fedqv.aggregators.residuals import rectify
+
         rectified, outliers = rectify(reports.updates, reports.parties, self.tolerance, self.min_confidence)
         good = self.kappa * (reports.updates.shape[1] - outliers).double()
         bad = (1 - self.kappa) * outliers.double()

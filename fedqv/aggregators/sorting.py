@@ -19,7 +19,7 @@ def order_statistics(rows: np.ndarray, wanted: Iterable[int]) -> list[np.ndarray
         ordered = np.sort(rows, axis=0)
         return [ordered[place] for place in places]
     wires = list(rows)
-    for low, high, needs_low, needs_high in _network(len(rows), places):
+    for low, high, needs_low, needs_high in network(len(rows), places):
         first, second = wires[low], wires[high]
         if needs_low:
             wires[low] = np.minimum(first, second)
@@ -56,8 +56,11 @@ def ranks(rows: np.ndarray) -> np.ndarray:
 
 
 @cache
-def _network(count: int, wanted: tuple[int, ...]) -> list[tuple[int, int, bool, bool]]:
-    """Batcher's merge exchange, less the comparisons that no wanted place depends on."""
+def network(count: int, wanted: tuple[int, ...]) -> list[tuple[int, int, bool, bool]]:
+    """Batcher's merge exchange, less the comparisons that no wanted place depends on.
+
+    Each step names two rows, and says whether their minimum and their maximum are used later.
+    """
     pairs: list[tuple[int, int]] = []
     top = 1 << max(0, (count - 1).bit_length() - 1)
     bit = top
@@ -68,9 +71,9 @@ def _network(count: int, wanted: tuple[int, ...]) -> list[tuple[int, int, bool, 
             limit, match, gap = limit // 2, bit, limit - bit
         bit //= 2
 
-    needed, network = set(wanted), []
+    needed, steps = set(wanted), []
     for low, high in reversed(pairs):
         if low in needed or high in needed:
-            network.append((low, high, low in needed, high in needed))
+            steps.append((low, high, low in needed, high in needed))
             needed |= {low, high}
-    return network[::-1]
+    return steps[::-1]

@@ -1,6 +1,5 @@
 """The two sides of encrypted aggregation, on TenSEAL's CKKS. Only bytes pass between them."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
