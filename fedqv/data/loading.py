@@ -11,28 +11,38 @@ from fedqv.data import builtin, cache
 from fedqv.data.dataset import Dataset
 from fedqv.data.settings import DATASETS, DataSettings
 from fedqv.data.source import reading
-from fedqv.errors import DataError
 
 _CLOCK_TICK_NS = 2 * 10**9
 """The coarsest file clock in use, FAT's."""
 
-_loaded: dict[str, tuple[str, Dataset]] = {}
+_loaded: dict[str, tuple[object, Dataset]] = {}
 
 
-def load_dataset(settings: DataSettings) -> Dataset:
-    """The data set that the settings name. While its files stay the same, a process gets the same object back."""
+def load_dataset(settings: DataSettings, refresh: bool = False) -> Dataset:
+    """The data set that the settings name. While its files stay the same, a process gets the same object back.
+
+    Args:
+        settings: The `data.*` settings.
+        refresh: Build a data set that is a class again. Only its module is watched, not the files that it reads.
+    """
     user_cache = user_cache_path("fedqv", appauthor=False)
-    root = Path(settings.root or os.environ.get("FEDQV_DATA") or user_cache).expanduser().absolute()
+    root = settings.root or os.environ.get("FEDQV_DATA") or user_cache
+    root = Path(os.path.expanduser(root)).absolute()  # noqa: PTH111 (Path.expanduser raises on ~nobody)
     built_in = settings.name in DATASETS
-    if not built_in:
-        raise DataError(f"data.name {settings.name!r}: only built-in data sets can be read so far")
-    with reading(root, "a data folder", "check data.root"):
-        source = builtin.locate(settings.name, root)
+    if built_in:
+        with reading(root, "a data folder", "check data.root"):
+            source = builtin.locate(settings.name, root)
+    else:
+        from fedqv.data import own  # its readers import pyarrow, which is slow
+
+        source = own.locate(settings)
     fingerprint = _fingerprint(source.files, may_be_edited=not built_in)
-    if source.key not in _loaded or _loaded[source.key][0] != fingerprint:
+    if refresh and not built_in and not source.cache_name:
+        _loaded.pop(source.key, None)
+    if source.key not in _loaded or _loaded[source.key][0] != (fingerprint, source.version):
         folders = [root / "fedqv-cache", user_cache / "fedqv-cache"]
         dataset = cache.read_through(source, fingerprint, folders) if source.cache_name else source.read()
-        _loaded[source.key] = fingerprint, dataset
+        _loaded[source.key] = (fingerprint, source.version), dataset
     return _loaded[source.key][1]
 
 

@@ -37,7 +37,7 @@ class DataSettings:
         validation: The share of the training set that is kept from the parties, for validation.
         server_samples: The number of training samples that the server holds and the parties do not.
         test_share: The share held out for testing, where the data has no test set of its own.
-        label_column: A table's column of classes. By default the one named label, class, target or y.
+        label_column: A table's column of classes. By default the one named label, class or target.
         party_column: A table's column that says whose each row is. By default the one named party, if there is one.
         ignore_columns: A table's columns that are not features, such as ids and dates.
         decimal: The decimal mark of a CSV file. auto works it out, and stops if the file could be read both ways.

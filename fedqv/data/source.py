@@ -17,6 +17,8 @@ class Source(NamedTuple):
     read: Callable[[], Dataset]
     cache_name: str | None
     """The start of its cache file's name. None if it is not cached on disk."""
+    version: object = None
+    """It is also read again when this is no longer equal to what it was."""
 
 
 @contextmanager

@@ -6,8 +6,62 @@ from pathlib import Path
 
 import numpy as np
 
+from fedqv.data.dataset import Dataset
+from fedqv.data.limits import check_size
+from fedqv.data.readers import arrays
 from fedqv.data.source import reading
 from fedqv.errors import DataError
+
+
+def find(folder: Path) -> tuple[list[Path], list[Path]]:
+    """The training and test files of a LEAF folder. None of either if it is not one."""
+
+    def files(place: Path) -> list[Path]:
+        return sorted(path for path in place.glob("*.json") if not path.name.startswith("."))
+
+    for home in (folder, folder / "data"):
+        for train, test in ((files(home / "train"), files(home / "test")), (files(home / "all_data"), [])):
+            if any(map(_starts_like_leaf, train)):
+                return train, test
+    return (files(folder) if any(map(_starts_like_leaf, files(folder))) else []), []
+
+
+def _starts_like_leaf(path: Path) -> bool:
+    """Image folders hold JSON files too."""
+    with path.open("rb") as file:
+        start = file.read(4096).replace(b"\0", b"")
+    return any(key in start for key in (b'"users"', b'"user_data"', b'"num_samples"'))
+
+
+def read(origin: Path, train: list[Path], test: list[Path]) -> Dataset:
+    """A user's own LEAF data. Each user is a party."""
+    splits, size = [], 0
+    shape: tuple[int, ...] | None = None
+    for files in filter(None, (train, test)):
+        xs, ys, parties = [], [], []
+        for path in files:
+            for user, x, y in users(path):
+                shape = x.shape[1:] if shape is None else shape
+                if x.shape[1:] != shape:
+                    raise DataError(
+                        f"{path}, user {user!r}: samples have shape {x.shape[1:]}, and earlier ones {shape}; "
+                        "give all the same shape"
+                    )
+                if not np.isfinite(x).all():
+                    raise DataError(f"{path}, user {user!r}: x has a value that is not finite; fill it in")
+                check_size(size := size + x.nbytes, f"the start of {origin}")
+                xs.append(x)
+                ys += y.tolist()
+                parties += [user] * len(y)
+        if not xs:
+            raise DataError(f"{files[0]} holds no samples; generate it again")
+        with reading(origin, "LEAF data"):
+            splits.append(arrays.Arrays(np.concatenate(xs), np.array(ys), np.array(parties)))
+    # LEAF flattens FEMNIST's images and records no shape.
+    if shape == (784,) and all(split.x.min() >= 0 and split.x.max() <= 1 for split in splits):
+        on_white = splits[0].x.mean() > 0.5
+        splits = [split._replace(x=(1 - split.x if on_white else split.x).reshape(-1, 28, 28)) for split in splits]
+    return arrays.to_dataset(origin.stem, origin, splits)
 
 
 def users(path: Path) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:

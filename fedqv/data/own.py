@@ -1,0 +1,65 @@
+"""A user's own data: which reader a `data.name` needs."""
+
+import os
+import re
+from functools import partial
+from pathlib import Path
+
+from fedqv.data.limits import check_size
+from fedqv.data.readers import delimited, images, leaf, npz, parquet, torch_dataset
+from fedqv.data.settings import DataSettings
+from fedqv.data.source import Source, reading
+from fedqv.errors import DataError, suggest
+
+_TABLES = {
+    ".csv": delimited.read,
+    ".tsv": delimited.read,
+    ".txt": delimited.read,
+    ".parquet": parquet.read,
+    ".pq": parquet.read,
+}
+_FILE_ENDINGS = {*_TABLES, ".npz", ".npy", ".json", ".xlsx", ".xls", ".zip", ".gz", ".pt", ".py"}
+_CLASS_PATH = re.compile(r"[^\W\d]\w*(\.[^\W\d]\w*)+")
+
+
+def locate(settings: DataSettings) -> Source:
+    path = Path(os.path.expanduser(settings.name)).absolute()  # noqa: PTH111 (Path.expanduser raises on ~nobody)
+    with reading(path, "a data set", "check data.name"):
+        if path.is_dir():
+            return _folder(path, settings)
+        if path.is_file():
+            return _file(path, settings)
+        if not _CLASS_PATH.fullmatch(settings.name) or path.suffix.lower() in _FILE_ENDINGS:
+            raise DataError(f"data.name: there is no file or folder {path}; {_nearest(path)}")
+    return torch_dataset.locate(settings.name)
+
+
+def _file(path: Path, settings: DataSettings) -> Source:
+    suffix = path.suffix.lower()
+    check_size(path.stat().st_size, path)
+    if suffix in _TABLES:
+        options = (settings.label_column, settings.party_column, settings.ignore_columns, settings.decimal)
+        return Source(f"{path} {options}", [path], partial(_TABLES[suffix], path, settings), path.stem)
+    if suffix == ".npz":
+        return Source(str(path), [path], partial(npz.read, path), path.stem)
+    if suffix == ".json":
+        return Source(str(path), [path], partial(leaf.read, path, [path], []), path.stem)
+    raise DataError(
+        f"data.name: {path} is not a .csv, .tsv, .txt, .parquet, .npz or LEAF .json file; unpack it, or save it as one"
+    )
+
+
+def _folder(path: Path, settings: DataSettings) -> Source:
+    train, test = leaf.find(path)
+    if train:
+        check_size(max(file.stat().st_size for file in train + test), f"the largest file of {path}", "split it")
+        return Source(str(path), train + test, partial(leaf.read, path, train, test), path.name)
+    listings = images.find(path)
+    files = [file for listing in listings for file, _ in listing]
+    read = partial(images.read, path, listings, settings.image_size)
+    return Source(f"{path} {settings.image_size}", files, read, path.name)
+
+
+def _nearest(path: Path) -> str:
+    hint = suggest(path.name, (other.name for other in path.parent.iterdir())) if path.parent.is_dir() else ""
+    return hint if hint.startswith("did you mean") else "check the path, which is taken from the current folder"

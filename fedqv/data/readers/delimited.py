@@ -1,0 +1,198 @@
+"""CSV and its relatives, as people save them. What can be read two ways is refused, never guessed."""
+
+import codecs
+import csv
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple, TextIO
+
+import numpy as np
+
+from fedqv.data.dataset import Dataset
+from fedqv.data.limits import check_size
+from fedqv.data.readers import numerals, table
+from fedqv.data.readers.labels import tidy
+from fedqv.data.settings import DataSettings
+from fedqv.data.source import reading
+from fedqv.errors import DataError
+
+_DELIMITERS = ",;\t|"
+_HEADER_WITHIN = 100
+_BLOCK_CELLS = 2**18
+_BOMS = {
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+}
+_BINARY = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b", b"PAR1")
+
+
+class _Header(NamedTuple):
+    cells: list[str]
+    delimiter: str
+    end: int
+    """The number of its last line."""
+
+
+class _Row(NamedTuple):
+    line: int
+    cells: list[str]
+
+
+def read(path: Path, settings: DataSettings) -> Dataset:
+    with reading(path, "a CSV file", "save it again as CSV in UTF-8"):
+        encoding = _encoding(path)
+        try:
+            with path.open(encoding=encoding, newline="") as file:
+                return _read(path, file, settings)
+        except UnicodeDecodeError:
+            if encoding != "utf-8-sig":
+                raise
+        # Windows' own default. Another code page garbles the names of classes, but keeps them apart.
+        with path.open(encoding="cp1252", errors="backslashreplace", newline="") as file:
+            return _read(path, file, settings)
+
+
+def _encoding(path: Path) -> str:
+    with path.open("rb") as file:
+        start = file.read(4096)
+    if start.startswith(_BINARY):
+        raise DataError(f"{path} is a spreadsheet or an archive, not text; export or unpack it as CSV")
+    if marked := next((name for bom, name in _BOMS.items() if start.startswith(bom)), None):
+        return marked
+    if start.count(0) > len(start) // 4:
+        return "utf-16-be" if start[0] == 0 else "utf-16-le"
+    return "utf-8-sig"
+
+
+def _read(path: Path, file: TextIO, settings: DataSettings) -> Dataset:
+    header = _find_header(path, list(islice(file, _HEADER_WITHIN)), settings)
+    columns = table.choose_columns(path, header.cells, settings)
+    features = _Features(path, columns, settings.decimal, header.delimiter)
+    unnamed = [column for column, name in enumerate(columns.names) if not name]
+    lines: list[int] = []
+    labels: list[str] = []
+    parties: list[str] = []
+    file.seek(0)
+    rows = _rows(path, file, header)
+    while block := list(islice(rows, max(1, _BLOCK_CELLS // len(header.cells)))):
+        for line, cells in block:
+            # pandas and R write row numbers as a first column without a name.
+            if filled := [c for c in unnamed if cells[c].strip() and (c or not cells[c].strip().isdigit())]:
+                raise DataError(
+                    f"{path}, line {line}: column {filled[0] + 1} holds {cells[filled[0]][:40]!r} but has no name; "
+                    "name it in the header, or empty it"
+                )
+        features.add(block)
+        lines += [row.line for row in block]
+        labels += [row.cells[columns.label] for row in block]
+        if columns.party is not None:
+            parties += [row.cells[columns.party] for row in block]
+        check_size(4 * len(lines) * len(columns.features), f"the start of {path}, decoded,")
+    if not lines:
+        raise DataError(f"{path} has no rows below its header on line {header.end}; save it again")
+    return table.to_dataset(path, columns, features.result(), labels, parties, lambda row: f"line {lines[row]}")
+
+
+def _find_header(path: Path, lines: list[str], settings: DataSettings) -> _Header:
+    """The first row that names the label column and is as wide as the rows below it. Titles above it are skipped."""
+    wanted = table.label_names(settings)
+    rows = []
+    for start in range(len(lines)):
+        for delimiter in _DELIMITERS:
+            reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True, strict=True)
+            try:
+                cells = next(reader)
+            except csv.Error:
+                continue
+            if _width(cells):
+                cells[0] = cells[0].lstrip("\ufeff").removeprefix("# ")  # numpy.savetxt comments its header out
+                rows.append(_Header(cells, delimiter, start + reader.line_num))
+    if not rows:
+        raise DataError(f"{path} is empty, or not a table; give a CSV file with a header and rows")
+
+    def fits(header: _Header) -> bool:
+        below = [row for row in rows if row.end > header.end and row.delimiter == header.delimiter][:5]
+        return all(_width(row.cells) <= _width(header.cells) for row in below)
+
+    named = [row for row in rows if _width(row.cells) > 1 and any(tidy(c).casefold() in wanted for c in row.cells)]
+    # Without the label's name, the widest row serves to tell the user which columns there are.
+    return next(filter(fits, named), None) or max(named or rows, key=lambda row: _width(row.cells))
+
+
+def _width(cells: list[str]) -> int:
+    """The number of cells up to the last that is not blank."""
+    width = len(cells)
+    while width and not cells[width - 1].strip(" \t\u00a0\ufeff\x1a"):
+        width -= 1
+    return width
+
+
+def _rows(path: Path, file: TextIO, header: _Header) -> Iterator[_Row]:
+    """The rows of data, each with a cell for every column. Blank rows, comments and repeated headers are skipped."""
+    reader = csv.reader(islice(file, header.end, None), delimiter=header.delimiter, skipinitialspace=True, strict=True)
+    width, names = _width(header.cells), [tidy(cell) for cell in header.cells]
+    line = header.end + 1
+    try:
+        for cells in reader:
+            used = _width(cells)
+            repeated = used == width and all(tidy(a) == b for a, b in zip(cells, names, strict=False))
+            if used and not repeated and not (used == 1 and cells[0].startswith("#")):
+                if used > len(names) or len(cells) < width:
+                    raise DataError(
+                        f"{path}, line {line} has {used} cells but the header has {width}; complete or remove the "
+                        f"line, and put quotes round any value that holds {header.delimiter!r}"
+                    )
+                yield _Row(line, cells + [""] * (len(names) - len(cells)))
+            line = header.end + reader.line_num + 1
+    except csv.Error as error:
+        raise DataError(f"{path}, line {line}: a quote is misplaced or never closed ({error}); mend it") from error
+
+
+class _Features:
+    """Reads the feature cells with both decimal marks, until the file rules one out."""
+
+    def __init__(self, path: Path, columns: table.Columns, decimal: str, delimiter: str) -> None:
+        self._path, self._columns, self._delimiter = path, columns, delimiter
+        self._readings: dict[str, list[np.ndarray]] = {mark: [] for mark in ".," if decimal in ("auto", mark)}
+        self._doubt: str | None = None
+
+    def add(self, block: list[_Row]) -> None:
+        cells = [row.cells[column] for row in block for column in self._columns.features]
+        numbers = {mark: numerals.parse(cells, mark) for mark in self._readings}
+        failed = {mark: int(np.isnan(x).argmax()) for mark, x in numbers.items() if np.isnan(x).any()}
+        if len(failed) == len(numbers):
+            mark = max(failed, key=failed.__getitem__)  # the reading that got furthest is the likelier one
+            raise DataError(f"{self._place(block, failed[mark])}: {_complaint(cells[failed[mark]], mark)}")
+        if len(numbers) == 2 and not failed:
+            differing = np.flatnonzero(numbers["."] != numbers[","])
+            # Between commas, a dot is a decimal mark unless the file shows otherwise.
+            doubtful = next((i for i in differing if self._delimiter != "," or "," in cells[i]), None)
+            if doubtful is not None and not self._doubt:
+                readings = " or ".join(f"{x[doubtful]:g}" for x in numbers.values())
+                self._doubt = f"{self._place(block, int(doubtful))}: {cells[doubtful]!r} could be {readings}"
+            if not len(differing):
+                numbers[","] = numbers["."]  # one copy in memory
+        for mark, x in numbers.items():
+            if mark in failed:
+                del self._readings[mark]
+            else:
+                self._readings[mark].append(x)
+
+    def result(self) -> np.ndarray:
+        if len(self._readings) == 2 and self._doubt:
+            raise DataError(f"{self._doubt}; set data.decimal to '.' or ','")
+        return np.concatenate(next(iter(self._readings.values()))).reshape(-1, len(self._columns.features))
+
+    def _place(self, block: list[_Row], cell: int) -> str:
+        row, feature = divmod(cell, len(self._columns.features))
+        return f"{self._path}, line {block[row].line}, column {self._columns.names[self._columns.features[feature]]!r}"
+
+
+def _complaint(cell: str, mark: str) -> str:
+    if not np.isnan(numerals.parse([cell], "," if mark == "." else ".")[0]):
+        return f"{cell!r} does not use the decimal mark {mark!r}; use one mark throughout, and check data.decimal"
+    problem = f"{cell[:40]!r} is not a usable number" if cell.strip() else "the value is missing"
+    return f"{problem}; write a plain number, remove the row, or add the column to data.ignore_columns"

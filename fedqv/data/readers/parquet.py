@@ -1,0 +1,46 @@
+"""Parquet tables."""
+
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+from pyarrow.parquet import ParquetFile
+
+from fedqv.data.dataset import Dataset
+from fedqv.data.limits import check_size
+from fedqv.data.readers import table
+from fedqv.data.settings import DataSettings
+from fedqv.data.source import reading
+from fedqv.errors import DataError
+
+_NUMERIC = (pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean, pa.types.is_decimal)
+
+
+def read(path: Path, settings: DataSettings) -> Dataset:
+    with reading(path, "a Parquet file"), ParquetFile(path, page_checksum_verification=True) as file:
+        schema, rows = file.schema_arrow, file.metadata.num_rows
+        columns = table.choose_columns(path, schema.names, settings)
+        if not rows:
+            raise DataError(f"{path} has no rows; save it again")
+        check_size(4 * rows * len(columns.features), f"{path}, decoded,")
+
+        def values(column: int) -> pa.ChunkedArray:
+            return file.read([schema.names[column]]).column(0)
+
+        x = np.empty((rows, len(columns.features)), dtype=np.float32)
+        for feature, column in enumerate(columns.features):
+            name, kind = columns.names[column], schema.types[column]
+            if not any(is_kind(kind) for is_kind in _NUMERIC):
+                raise DataError(
+                    f"{path}: column {name!r} holds {kind}, not numbers; encode it, or add it to data.ignore_columns"
+                )
+            with np.errstate(over="ignore"):
+                x[:, feature] = values(column).cast(pa.float64(), safe=False).to_numpy()
+            if not (finite := np.isfinite(x[:, feature])).all():
+                raise DataError(
+                    f"{path}, row {finite.argmin() + 1}, column {name!r}: the value is missing or too large; "
+                    "mend it, remove the row, or add the column to data.ignore_columns"
+                )
+        parties = [] if columns.party is None else values(columns.party).to_pylist()
+        labels = values(columns.label).to_pylist()
+        return table.to_dataset(path, columns, x, labels, parties, lambda row: f"row {row + 1}")

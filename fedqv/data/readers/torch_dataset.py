@@ -1,0 +1,100 @@
+"""A user's class: a torch Dataset of (x, y) or (x, y, party)."""
+
+import importlib
+import inspect
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+import torch
+
+from fedqv.data.dataset import Dataset
+from fedqv.data.limits import check_size
+from fedqv.data.readers.arrays import Arrays, to_dataset
+from fedqv.data.source import Source, one_line
+from fedqv.errors import DataError, FedQVError, suggest
+from fedqv.randomness import seeded_torch, stream_key
+
+_imported_source: dict[Path, bytes] = {}
+
+
+def locate(class_path: str) -> Source:
+    module_name, _, name = class_path.rpartition(".")
+    with _users_code(f"data.name {class_path!r} is not a file, and importing {module_name}"):
+        module, files = _import(module_name)
+    if not callable(factory := getattr(module, name, None)):
+        known = [key for key, value in vars(module).items() if inspect.isclass(value)]
+        raise DataError(f"data.name: {module_name} has no class {name!r}; {suggest(name, known)}")
+    # The class is its own version, because a notebook redefines it without changing any file.
+    return Source(f"{class_path} in {files}", files, partial(_read, class_path, factory), None, version=factory)
+
+
+def _import(name: str) -> tuple[ModuleType, list[Path]]:
+    """The module as its file is now."""
+    importlib.invalidate_caches()
+    module = importlib.import_module(name)
+    path = Path(getattr(module, "__file__", None) or "")
+    if name == "__main__" or not path.is_file():
+        return module, []
+    source = path.read_bytes()
+    if _imported_source.setdefault(path, source) != source:
+        # Bytecode is trusted while the source's size and its time in whole seconds are unchanged.
+        with suppress(OSError):
+            Path(getattr(module.__spec__, "cached", None) or "").unlink()
+        module = importlib.reload(module)
+        _imported_source[path] = source
+    return module, [path]
+
+
+@contextmanager
+def _users_code(doing: str) -> Iterator[None]:
+    """Run it with the current folder importable, and name it in whatever it raises."""
+    folder = str(Path.cwd())
+    sys.path.insert(0, folder)
+    try:
+        yield
+    except FedQVError:
+        raise
+    except Exception as error:
+        raise DataError(f"{doing} raised {type(error).__name__}: {one_line(error)}") from error
+    finally:
+        with suppress(ValueError):
+            sys.path.remove(folder)
+
+
+def _read(class_path: str, factory: Any) -> Dataset:
+    with _users_code(f"data.name: {class_path}"), seeded_torch(stream_key(0, "dataset")):
+        has_test = "train" in inspect.signature(factory).parameters
+        splits = [factory(train=True), factory(train=False)] if has_test else [factory()]
+        total = sum(map(len, splits))
+        return to_dataset(class_path.rpartition(".")[2], class_path, [_gather(s, class_path, total) for s in splits])
+
+
+def _gather(samples: Any, class_path: str, total: int) -> Arrays:
+    items: list[list[np.ndarray]] = []
+    for row in range(len(samples)):
+        item = samples[row]
+        if not isinstance(item, tuple | list) or len(item) not in (2, 3):
+            raise DataError(f"{class_path}, sample {row}: return a tuple, (x, y) or (x, y, party)")
+        # Copied, since a class may hand out the same buffer every time.
+        items.append([np.array(_plain(part)) for part in item])
+        shapes, expected = ([part.shape for part in parts] for parts in (items[-1], items[0]))
+        if shapes != expected:
+            raise DataError(f"{class_path}, sample {row} has shapes {shapes}, and sample 0 {expected}; make them alike")
+        if row == 0:
+            check_size(total * items[0][0].nbytes, class_path)
+    if not items:
+        raise DataError(f"{class_path} has no samples; check its __len__")
+    return Arrays(*map(np.stack, zip(*items, strict=True)))
+
+
+def _plain(part: Any) -> Any:
+    if isinstance(part, torch.Tensor):
+        return part.numpy(force=True)
+    # A palette image would give its colours' numbers.
+    return part.convert("RGB") if getattr(part, "mode", None) == "P" else part

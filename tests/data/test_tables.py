@@ -1,0 +1,193 @@
+import csv
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from fedqv.data.readers import delimited, numerals
+from tests.data.helpers import load, refused
+
+CLEAN = "age,income,label\n34,52000.5,café\n51,-0.25,tea\n29,1200,tea\n"
+GERMAN = CLEAN.replace(",", ";").replace(".", ",")
+X = [[34, 52000.5], [51, -0.25], [29, 1200]]
+
+
+def read(content, **settings):
+    Path("t.csv").write_bytes(content if isinstance(content, bytes) else content.encode())
+    return load("t.csv", **settings)
+
+
+SAME = {
+    "clean": CLEAN,
+    "bom and crlf": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "bare cr": CLEAN.replace("\n", "\r"),
+    "utf-16": CLEAN.encode("utf-16"),
+    "utf-16 without bom": CLEAN.encode("utf-16-le"),
+    "windows-1252": CLEAN.encode("cp1252"),
+    "decomposed accents": CLEAN.replace("é", "e\u0301"),
+    "full-width letters": CLEAN.replace("tea", "ｔｅａ", 1),
+    "semicolons and decimal commas": GERMAN,
+    "thousands dots": GERMAN.replace("52000", "52.000").replace("1200", "1.200"),
+    "thousands commas": CLEAN.replace("52000.5", '"52,000.5"').replace("1200", '"1,200"'),
+    "thousands spaces": GERMAN.replace("52000", "52\u202f000"),
+    "quoted decimal commas": CLEAN.replace("52000.5", '"52000,5"').replace("-0.25", '"-0,25"'),
+    "tabs": CLEAN.replace(",", "\t"),
+    "excel's hint": "sep=;\n" + GERMAN,
+    "title": 'Survey "2024\nClass,3b\n,,\n' + CLEAN,
+    "blank rows and comments": CLEAN.replace("café\n", "café\n\n , ,\n# checked\n") + "\n\n",
+    "trailing delimiters": CLEAN.replace("\n", ",,\n"),
+    "padding": CLEAN.replace(",", " , ").replace("label", "Label"),
+    "repeated header": CLEAN.replace("café\n", "café\nage,income,label\n"),
+    "wrapped header": CLEAN.replace("income", '"net\nincome"'),
+    "row numbers": "".join(f"{row or ''},{line}\n" for row, line in enumerate(CLEAN.splitlines())),
+    "numpy's header": "# " + CLEAN,
+    "typeset numbers": CLEAN.replace("-0.25", "−2.5E-01").replace("34", "+34"),
+}
+
+
+@pytest.mark.parametrize("form", SAME)
+def test_files_as_people_save_them_read_like_the_clean_one(form):
+    data = read(SAME[form])
+    assert (data.train.x.tolist(), data.train.y.tolist(), data.class_names) == (X, [0, 1, 1], ("café", "tea"))
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        ("", "t.csv is empty"),
+        ("age,label\n", "no rows below its header"),
+        (b"PK\x03\x04", "spreadsheet"),
+        ("1,2,0\n3,4,1\n", "no column named label…data.label_column"),
+        ("Title\n" + CLEAN.replace("label", "drink"), "choose from age, income, drink"),
+        (CLEAN.replace("age", "class"), "more than one column…class, label"),
+        (CLEAN.replace("income", "age"), "two columns named 'age'"),
+        (CLEAN.replace("age", "ID"), "'ID' would be trained on"),
+        (",a,label\n0.5,1,x\n", "line 2: column 1…has no name"),
+        (CLEAN.replace("income", ""), "line 2: column 2…has no name"),
+        ("Title\n\n" + CLEAN.replace("51", ""), "line 5, column 'age': the value is missing"),
+        (CLEAN.replace("51", "n/a"), "line 3, column 'age': 'n/a'"),
+        (CLEAN.replace("51", "1e39"), "line 3, column 'age': '1e39'"),
+        (CLEAN.replace("51", "51%"), "line 3, column 'age': '51%'"),
+        (CLEAN.replace("51", "1.2.2024"), "line 3, column 'age'"),
+        (CLEAN.replace("0.25", "0,25"), "line 3 has 4 cells but the header has 3"),
+        (CLEAN[:-5], "line 4 has 2 cells"),
+        (CLEAN.replace("51", '"51'), "line 3: a quote"),
+        (GERMAN.replace("0,25", "0.25"), "line 3, column 'income': '-0.25' does not use the decimal mark ','"),
+        ("a;label\n7;x\n1.234;y\n", "line 3, column 'a': '1.234' could be 1.234 or 1234; set data.decimal"),
+        ('a,label\n7,x\n"1,234",y\n', "'1,234' could be 1234 or 1.234"),
+        (CLEAN.replace("café", ""), "line 2, column 'label': the label is missing"),
+        (CLEAN.replace("café", "Tea"), "line 3…'tea' differs from 'Tea'"),
+        (CLEAN.replace("café", "tea."), "line 3…'tea' differs from 'tea.'"),
+        (CLEAN.replace("café", "tea"), "at least two classes"),
+        (CLEAN + "114,53200.25,Total\n", "line 5: 'Total' looks like a summary row"),
+        ("a,label\n1,1\n2,0.5\n", "line 3…not a whole number"),
+        ("a,label\n" + "".join(f"1,{row}\n" for row in range(30)), "look like ids"),
+        ("a,party,label\n1,p,x\n2,,y\n", "line 3, column 'party': the party is missing"),
+    ],
+)
+def test_what_is_wrong_or_ambiguous_is_named(content, words):
+    refused(words, read, content)
+
+
+@pytest.mark.parametrize(("decimal", "value"), [(".", 1.125), (",", 1125)])
+def test_the_decimal_setting_settles_a_doubt(decimal, value):
+    assert read("a;label\n1.125;x\n7;y\n", decimal=decimal).train.x[0, 0] == value
+
+
+def test_a_late_row_settles_how_early_ones_are_read(monkeypatch):
+    monkeypatch.setattr(delimited, "_BLOCK_CELLS", 2)
+    assert read("a;label\n1.125;x\n7;y\n0,5;y\n").train.x.ravel().tolist() == [1125, 7, 0.5]
+    assert read("a;label\n1.125;x\n7;y\n0.5;y\n").train.x.ravel().tolist() == [1.125, 7, 0.5]
+
+
+@given(st.floats(width=32, allow_nan=False, allow_infinity=False), st.sampled_from(["{!r}", "{:,.60f}", "{:.9E}"]))
+def test_numbers_read_as_python_reads_them(number, form):
+    text = form.format(number)
+    assert numerals.parse([text], ".")[0] == np.float32(number)
+    assert numerals.parse([text.translate(str.maketrans(".,", ",."))], ",")[0] == np.float32(number)
+
+
+@given(st.text("0123456789.,e+- '", max_size=8))
+def test_any_cell_is_a_number_or_nan(cell):
+    (number,) = numerals.parse([cell], ".")
+    assert np.isnan(number) or number == np.float32(float(cell.translate(dict.fromkeys(b", '"))))
+
+
+@pytest.mark.parametrize(
+    ("labels", "names", "y"),
+    [
+        (["10", "9", "10.0", "-1"], ("-1", "9", "10"), [2, 1, 2, 0]),
+        (["a", "A", "A+", "A-"], ("A", "A+", "A-", "a"), [3, 0, 1, 2]),
+        (["1", "1.000"], ("1", "1.000"), [0, 1]),
+    ],
+)
+def test_classes_are_numbered_in_sorted_order(labels, names, y):
+    data = read("a,label\n" + "".join(f"1,{label}\n" for label in labels))
+    assert (data.class_names, data.train.y.tolist()) == (names, y)
+
+
+FRAME = pd.DataFrame(
+    {
+        "note": ["a, b", 'c "d"', "e\nf", "g"],
+        "site": [7, 8, 7, 8],
+        "dose": [0.1, 2.5, 1e-7, 4.0],
+        "smoker": [True, False, False, True],
+        "Outcome": pd.Categorical(["well", "ill", "ill", "well"]),
+    },
+    index=[5, 3, 9, 1],
+)
+COLUMNS = {"label_column": "outcome", "party_column": "site", "ignore_columns": ["note"]}
+
+
+def test_what_pandas_saves_reads_the_same_from_csv_and_parquet():
+    FRAME.to_parquet("t.parquet")
+    FRAME.to_csv("a.csv")
+    FRAME.to_csv("b.CSV", sep=";", decimal=",", index=False, quoting=csv.QUOTE_ALL)
+    first, *others = (load(name, **COLUMNS) for name in ("t.parquet", "a.csv", "b.CSV"))
+    assert [other.checksum for other in others] == [first.checksum] * 2
+    x, y, _ = first.train.take(first.train.writer == first.writers.index("8"))
+    assert (x.tolist(), y.tolist(), first.class_names) == ([[2.5, 0], [4, 1]], [0, 1], ("ill", "well"))
+
+
+def test_other_columns_give_other_data():
+    FRAME.to_csv("t.csv")
+    assert load("t.csv", **COLUMNS).shape == (2,)
+    assert load("t.csv", **COLUMNS | {"party_column": None}).shape == (3,)
+
+
+@pytest.mark.parametrize(
+    ("changes", "settings", "words"),
+    [
+        ({}, {"label_column": "outcom"}, "data.label_column…did you mean 'Outcome'"),
+        ({}, {"party_column": "Outcome"}, "other than the label's"),
+        ({}, {"ignore_columns": ["note", "site"]}, "also in data.ignore_columns"),
+        ({}, {"ignore_columns": ["note", "dose", "smoker"]}, "no column left"),
+        ({}, {"ignore_columns": None}, "column 'note' holds…not numbers"),
+        ({"dose": [1, None, 2, 3]}, {}, "row 2, column 'dose': the value is missing"),
+        ({"Outcome": ["a", "b", None, "a"]}, {}, "row 3, column 'Outcome': the label is missing"),
+    ],
+)
+def test_faults_in_parquet_are_named(changes, settings, words):
+    FRAME.assign(**changes).to_parquet("t.parquet")
+    refused(words, load, "t.parquet", **COLUMNS | settings)
+
+
+def test_a_truncated_parquet_file_is_named():
+    Path("t.parquet").write_bytes(FRAME.to_parquet()[:-40])
+    refused("t.parquet cannot be read as a Parquet file", load, "t.parquet")
+
+
+def test_a_file_above_the_limit_is_refused_unread(monkeypatch):
+    monkeypatch.setenv("FEDQV_MAX_DATA_GB", "1e-6")
+    refused("t.csv takes 2e-06 GB…FEDQV_MAX_DATA_GB", read, bytes(2000))
+    monkeypatch.setenv("FEDQV_MAX_DATA_GB", "lots")
+    refused("FEDQV_MAX_DATA_GB must be a positive number", read, CLEAN)
+
+
+def test_a_small_file_that_decodes_above_the_limit_is_refused(monkeypatch):
+    monkeypatch.setenv("FEDQV_MAX_DATA_GB", "1e-4")
+    pd.DataFrame({"a": np.zeros(50_000), "label": 0}).to_parquet("t.parquet")
+    refused("t.parquet, decoded, takes 0.0002 GB", load, "t.parquet")
