@@ -9,16 +9,17 @@ import numba
 
 # Kernels allocate nothing, so they need no reference counts (`_nrt`), which would cost an atomic operation a view.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
+_INNER_OPTIONS: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True}
 
 
 def inlined(function: Callable[..., Any]) -> Any:
     """A small helper that melts into its caller, so that its vectors stay in registers."""
-    return numba.njit(function, forceinline=True, no_cpython_wrapper=True, **_OPTIONS)
+    return numba.njit(function, forceinline=True, **_INNER_OPTIONS)
 
 
 def layer(function: Callable[..., Any]) -> Any:
     """A part of a kernel, which only compiled code may call."""
-    return numba.njit(function, no_cpython_wrapper=True, **_OPTIONS)
+    return numba.njit(function, **_INNER_OPTIONS)
 
 
 def kernel(function: Callable[..., Any]) -> Any:

@@ -2,6 +2,9 @@
 
 `body` holds the weights and `work` is a WORKSPACE. A backward pass adds its gradient to `velocity`, and visits only
 the winners of pooling windows that ReLU let through: nothing else has a gradient.
+
+The first convolution splits an image into a constant background and the ink, which is the rest. The background acts
+like a bias, so a window that sees no ink needs no work in either pass.
 """
 
 from typing import Any
@@ -10,7 +13,7 @@ import numpy as np
 
 from fedqv.local.fused.compiler import inlined, layer
 from fedqv.local.fused.layout import CHANNELS1, CHANNELS2, POOLED1, POOLED2, SIDE, TAPS, Floats
-from fedqv.local.fused.tiles import conv1_tile, pool, winner
+from fedqv.local.fused.tiles import conv1_tile, pool, relu, winner
 from fedqv.local.fused.vectors import (
     LANES,
     add_scaled,
@@ -32,8 +35,9 @@ from fedqv.local.fused.vectors import (
     transpose,
 )
 from fedqv.local.fused.winograd import filters2, filters4, inputs2, inputs4, outputs2
-from fedqv.local.fused.workspace import PADDED_SIDE, PADDED_TAPS
+from fedqv.local.fused.workspace import PADDED_SIDE, PADDED_TAPS, WORDS
 
+_WORD_BITS = POOLED1 * POOLED1 // WORDS
 _POSITIONS = np.arange(POOLED1 * POOLED1, dtype=np.uint32).reshape(POOLED1, POOLED1)
 _PHASE_ORDER = np.concatenate([_POSITIONS[y::2, x::2].ravel() for y in (0, 1) for x in (0, 1)])
 """For each place in a channel of `work.phases`, its position in `work.pooled`."""
@@ -43,8 +47,12 @@ _WINDOW_CORNERS = _POSITIONS[: 2 * POOLED2 : 2, : 2 * POOLED2 : 2].astype(np.flo
 @layer
 def transform_filters(body: Any, work: Any) -> None:
     """Bring the weights into Winograd's form; needed after every step."""
+    filter_sums = splat(0)
     for x in range(TAPS):
-        stores(work.filters1, (0, x), 0, filters4(loads(body.conv1, (0, x), 0, TAPS)))
+        taps = loads(body.conv1, (0, x), 0, TAPS)
+        stores(work.filters1, (0, x), 0, filters4(taps))
+        filter_sums = filter_sums + (taps[0] + taps[1] + taps[2] + taps[3] + taps[4])
+    store(work.filter_sums, (0,), filter_sums)
     for channel in range(CHANNELS2):
         for x in range(TAPS):
             stores(work.halfway, (0, x), 0, filters2(loads(body.conv2, (channel, 0, x), 1, TAPS)))
@@ -55,24 +63,36 @@ def transform_filters(body: Any, work: Any) -> None:
 @layer
 def conv1_forward(body: Any, work: Any, images: Floats, sample: int, upcoming: int) -> None:
     """From the image to `work.pooled`. Meanwhile the upcoming image is fetched, and `pooled_gradient` is cleared."""
+    work.background[0] = background = images[sample, 0]
+    bias = load_run(body.bias1, (0,)) + background * load_run(work.filter_sums, (0,))
     for y in range(SIDE):
         for x in (0, SIDE - LANES):
-            store(work.image, (y, x), load_run(images, (sample, y * SIDE + x)))
-    for band in range(POOLED1 // 2):
+            store(work.image, (y, x), load_run(images, (sample, y * SIDE + x)) - background)
+    for y in range(0, POOLED1, 2):
+        upper_ink = lower_ink = 0  # A bit for each column with ink in the six rows that a row of windows sees.
         for x in (0, LANES):
-            stores(work.band, (0, x), 0, inputs4(load_runs(work.image, (4 * band, x), 0, 8, LANES)))
+            rows = load_runs(work.image, (2 * y, x), 0, 8, LANES)
+            stores(work.band, (0, x), 0, inputs4(rows))
+            upper_ink |= positive_lanes(dot(rows[:6], rows[:6])) << x
+            lower_ink |= positive_lanes(dot(rows[2:], rows[2:])) << x
         for x in range(POOLED1):
-            prefetch(images, (upcoming, min((band * POOLED1 + x) * LANES, SIDE * SIDE - 1)))
-            upper, lower = conv1_tile(work.band, work.filters1, 2 * x)
-            _keep_window(body, work, upper, 2 * band, x)
-            _keep_window(body, work, lower, 2 * band + 1, x)
+            prefetch(images, (upcoming, min((y // 2 * POOLED1 + x) * LANES, SIDE * SIDE - 1)))
+            seen = 0b111111 << 2 * x
+            if (upper_ink | lower_ink) & seen:
+                upper, lower = conv1_tile(work.band, work.filters1, 2 * x)
+                _keep_window(work, upper, bias, y, x)
+                _keep_window(work, lower, bias, y + 1, x)
+            else:
+                stores(work.pooled, (y, x), 0, (relu(bias), relu(bias)))
+            stores(work.pooled_gradient, (y, x), 0, (splat(0), splat(0)))
+            work.inked[0, x & 1, y >> 1, x >> 1] = upper_ink & seen
+            work.inked[1, x & 1, y >> 1, x >> 1] = lower_ink & seen
 
 
 @inlined
-def _keep_window(body: Any, work: Any, window: Any, y: int, x: int) -> None:
-    store(work.pooled, (y, x), pool(window, load_run(body.bias1, (0,))))
+def _keep_window(work: Any, window: Any, bias: Any, y: int, x: int) -> None:
+    store(work.pooled, (y, x), pool(window, bias))
     store(work.winners1, (y * POOLED1 + x,), winner(window, PADDED_SIDE) + 2 * (y * PADDED_SIDE + x))
-    store(work.pooled_gradient, (y, x), splat(0))
 
 
 @layer
@@ -145,37 +165,43 @@ def conv2_backward(body: Any, velocity: Any, work: Any, slots: int) -> None:
 
 @layer
 def conv1_backward(velocity: Any, work: Any) -> None:
-    """From `work.pooled_gradient` to the bias's gradient and `work.conv1_gradient`."""
+    """From `work.pooled_gradient` to the bias's gradient and both parts of the filters'."""
+    for channel in range(CHANNELS1):  # Apart from the loop below, so that its mispredicted exits wait for nothing.
+        for word in range(WORDS):
+            active = 0
+            for bit in range(0, _WORD_BITS, LANES):
+                start = word * _WORD_BITS + bit
+                passed = positive_lanes(load_run(work.phases, (channel, 0, 0, 0, start)))
+                active |= (passed & positive_lanes(load_run(work.inked, (0, 0, 0, start)))) << bit
+            work.active1[channel, word] = active
+
     for channel in range(CHANNELS1):
-        sums, bias = load_runs(work.conv1_gradient, (channel, 0), 1, TAPS, PADDED_TAPS), np.float32(0)
-        for start in range(0, POOLED1 * POOLED1, 3 * LANES):
-            a, b, c = _three_vectors(work.phases, channel, start)
-            active = positive_lanes(a) | positive_lanes(b) << LANES | positive_lanes(c) << 2 * LANES
+        sums = load_runs(work.ink_gradient, (channel, 0), 1, TAPS, PADDED_TAPS)
+        for word in range(WORDS):
+            active = work.active1[channel, word]
             while active:
-                position = _PHASE_ORDER[np.uint64(start) + lowest_bit(active)]
+                position = _PHASE_ORDER[np.uint64(word * _WORD_BITS) + lowest_bit(active)]
                 active &= active - 1
-                gradient = number(work.pooled_gradient, (0, position, channel))
                 patch = load_runs(work.image, (0, work.winners1[position, channel]), 0, TAPS, PADDED_TAPS)
-                sums = add_scaled(sums, gradient, patch)
-                bias += gradient
-        stores(work.conv1_gradient, (channel, 0), 1, sums)
-        velocity.bias1[channel] += bias
+                sums = add_scaled(sums, number(work.pooled_gradient, (0, position, channel)), patch)
+        stores(work.ink_gradient, (channel, 0), 1, sums)
 
-
-@inlined
-def _three_vectors(phases: Floats, channel: int, start: int) -> Any:
-    return (
-        load_run(phases, (channel, 0, 0, 0, start)),
-        load_run(phases, (channel, 0, 0, 0, start + LANES)),
-        load_run(phases, (channel, 0, 0, 0, start + 2 * LANES)),
-    )
+    bias = splat(0)
+    for y in range(POOLED1):
+        row = splat(0)
+        for x in range(POOLED1):
+            row = if_greater(load(work.pooled, (y, x)), 0, row + load(work.pooled_gradient, (y, x)), row)
+        bias = bias + row
+    store(velocity.bias1, (0,), load_run(velocity.bias1, (0,)) + bias)
+    store(work.background_gradient, (0,), load_run(work.background_gradient, (0,)) + work.background[0] * bias)
 
 
 @layer
 def collect_conv1_gradient(velocity: Any, work: Any) -> None:
-    """Move the batch's `work.conv1_gradient` into the weights' layout."""
+    """Move the batch's gradient of the first filters, the ink's part and the background's, into `velocity`."""
     for channel in range(CHANNELS1):
         for y in range(TAPS):
             for x in range(TAPS):
-                velocity.conv1[y, x, channel] += work.conv1_gradient[channel, y, x]
-                work.conv1_gradient[channel, y, x] = 0
+                velocity.conv1[y, x, channel] += work.ink_gradient[channel, y, x] + work.background_gradient[channel]
+                work.ink_gradient[channel, y, x] = 0
+    store(work.background_gradient, (0,), splat(0))

@@ -68,7 +68,7 @@ def classify(head: Floats, head_velocity: Floats, work: Any, logits: Floats, lab
 
 @layer
 def dense_backward(body: Any, velocity: Any, work: Any, slots: int, scale: float) -> None:
-    """From `work.hidden_gradient` to the layer's gradient and `work.feature_gradient`, before the channels' scale."""
+    """From `work.hidden_gradient` to the layer's gradient and `work.feature_gradient`, back through dropout."""
     active = 0
     for quarter in range(_QUARTERS):
         active |= positive_lanes(load(work.hidden, (quarter,))) << quarter * LANES

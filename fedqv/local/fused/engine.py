@@ -36,13 +36,17 @@ class FusedEngine:
     def __init__(self, model: CNN, local: LocalSettings, threads: int = 1) -> None:
         require(threads >= 1, f"the fused engine needs at least 1 thread, not {threads}")
         self._layout = Layout(model.dense2.out_features)
+        require(
+            len(flatten(model).parameters) == self._layout.size,
+            f"the fused engine trains the whole built-in cnn for samples of shape {_SHAPE}; use engine: lightning",
+        )
         self._dropout = model.dropout
         self._local = local
         self._threads = threads
         self._arranged: tuple[list[Tensor], Views] | None = None
 
     def train(self, start: FlatModel, jobs: Sequence[Job]) -> Trained:
-        """Train a copy of `start` for each job. A party that diverges returns NaN throughout."""
+        """Train a copy of `start` for each job. A party whose loss becomes NaN returns NaN throughout."""
         initial = _floats(start.parameters)
         parameters, losses = np.empty((len(jobs), len(initial)), np.float32), np.empty(len(jobs), np.float64)
 
@@ -135,9 +139,7 @@ def _images(x: Tensor) -> Floats:
 def _labels(samples: Samples, classes: int) -> NDArray[np.int64]:
     """The kernels index by label and by sample number without checking either."""
     labels = samples.y.to("cpu", torch.int64).contiguous().numpy()
-    require(
-        labels.shape == (len(samples.x),), f"a party has {len(samples.x)} images but labels of shape {labels.shape}"
-    )
+    require(labels.shape == (len(samples.x),), f"a party has {len(samples.x)} images but {labels.shape} labels")
     wrong = labels[(labels < 0) | (labels >= classes)]
     require(len(wrong) == 0, f"a party has the labels {np.unique(wrong)}, but the classes are 0 to {classes - 1}")
     return labels

@@ -83,6 +83,7 @@ class Layout:
             head[:, HIDDEN],
         ]
         self._places = np.concatenate([part.view(np.int32).ravel() for part in in_torch_order], dtype=np.intp)
+        self.size = len(self._places)
 
     def zeros(self) -> Parameters:
         body_size = BODY.itemsize // np.dtype(np.float32).itemsize

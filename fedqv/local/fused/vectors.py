@@ -19,7 +19,7 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 
 LANES = 16
 
-_primitive = intrinsic(prefer_literal=True)
+_primitive: Callable[..., Any] = intrinsic(prefer_literal=True)
 _FLOAT, _INT32, _INT64 = ir.FloatType(), ir.IntType(32), ir.IntType(64)
 _MAY_FUSE = ("contract",)
 

@@ -35,7 +35,7 @@ class Views:
         changed = np.zeros(first.shape[1:], np.bool_)
         for other in others:
             changed |= (other != first).any(axis=0)
-        (top, bottom), (left, right) = _reach(changed.any(axis=1)), _reach(changed.any(axis=0))
+        (top, bottom), (left, right) = _reach(changed), _reach(changed.T)
         self.box = box = Box(top - top % 2, bottom + bottom % 2, left, right)
         rows, columns = slice(2 * box.top, 2 * box.bottom + TAPS - 1), slice(2 * left, 2 * right + TAPS - 1)
 
@@ -49,7 +49,7 @@ class Views:
 
 
 def _reach(changed: NDArray[np.bool_]) -> tuple[int, int]:
-    """The range of pooled rows, or columns, that see a changed one. Number i sees the six from 2i onwards."""
+    """The range of pooled rows that see a changed pixel. Pooled row i sees the six rows from 2i onwards."""
     seeing = [place for place in range(POOLED1) if changed[2 * place : 2 * place + TAPS + 1].any()]
     return (seeing[0], seeing[-1] + 1) if seeing else (0, 0)
 
