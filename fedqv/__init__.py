@@ -1,5 +1,6 @@
 """Federated learning under poisoning, on PyTorch Lightning."""
 
+import time
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +12,9 @@ if TYPE_CHECKING:
     from fedqv.reports import Outcome, Reports
 
 __all__ = ["Aggregator", "Attack", "FedQVError", "Outcome", "Reports", "fit"]
+
+# A plug-in's file that is newer than this may have changed since the program imported it.
+_IMPORTED_AT = time.time()
 
 # Loaded on first use, so that `fedqv-cli --help` does not wait for torch.
 _HOMES = {

@@ -30,13 +30,20 @@ def require(condition: bool, message: str) -> None:
         raise ConfigError(message)
 
 
+def nearest(word: str, known: Iterable[str]) -> str | None:
+    """The known word that this one is likely a slip for."""
+    by_lower_case = {name.lower(): name for name in known}
+    matches = get_close_matches(word.lower(), by_lower_case, n=1)
+    return by_lower_case[matches[0]] if matches else None
+
+
 def suggest(word: str, known: Iterable[str]) -> str:
     """The end of a message about an unknown word: the nearest known one, or else all of them.
 
     >>> suggest("rouns", ["rounds", "seed"])
     "did you mean 'rounds'?"
     """
-    by_lower_case = {name.lower(): name for name in known}
-    if nearest := get_close_matches(word.lower(), by_lower_case, n=1):
-        return f"did you mean '{by_lower_case[nearest[0]]}'?"
-    return f"choose from {', '.join(by_lower_case.values())}" if by_lower_case else "there are none to choose from"
+    known = list(known)
+    if meant := nearest(word, known):
+        return f"did you mean '{meant}'?"
+    return f"choose from {', '.join(known)}" if known else "there are none to choose from"

@@ -6,6 +6,7 @@ from typing import Any, Protocol
 
 from torch import Tensor
 
+from fedqv.arguments import RemembersArguments
 from fedqv.reports import Outcome, Reports, Similarity, similarity_scores
 from fedqv.samples import Samples
 
@@ -56,7 +57,7 @@ class Knowledge:
         return similarity_scores(updates, self.scene.global_model, self.similarity)
 
 
-class Attack:
+class Attack(RemembersArguments):
     """What malicious parties do. Every hook is optional, and is called only in rounds that hold an attacker."""
 
     reports_clean_score: bool = False

@@ -12,7 +12,7 @@ from fedqv.cli.summary_table import print_summary
 from fedqv.config.files import parse_yaml
 from fedqv.config.parse import DEFAULT_PARTS, PART_LISTS, PARTS, is_setting, to_config
 from fedqv.config.settings import Settings
-from fedqv.errors import ConfigError, require, suggest
+from fedqv.errors import ConfigError, nearest, require
 from fedqv.experiments.grid import expand
 from fedqv.experiments.launch import execute, finished_runs, plan_runs
 from fedqv.experiments.store import Run
@@ -86,14 +86,8 @@ def _split(arguments: Sequence[str]) -> tuple[list[str], dict[str, Any]]:
         if key in _SWITCHES:
             own.append(f"--{key}{has_value}{value}")
             continue
-        near = suggest(key, [*_SWITCHES, *_OPTIONS])
-        if (
-            key not in _OPTIONS
-            and not is_setting(key)
-            and not key.startswith(("grid", "data"))
-            and near.startswith("did")
-        ):
-            raise ConfigError(f"unknown option '--{name}'; {near}")
+        if key not in _OPTIONS and not is_setting(key) and (meant := nearest(key, [*_SWITCHES, *_OPTIONS])):
+            raise ConfigError(f"unknown option '--{name}'; did you mean '{meant}'?")
         if not has_value:
             require(bool(words) and not words[0].startswith("--"), f"--{name} needs a value")
             value = words.pop(0)

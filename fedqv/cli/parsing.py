@@ -10,7 +10,12 @@ from fedqv.errors import ConfigError
 
 def command_parser(command: str, description: str, **more: Any) -> ArgumentParser:
     return ArgumentParser(
-        prog=f"fedqv-cli {command}", description=description, allow_abbrev=False, exit_on_error=False, **more
+        prog=f"fedqv-cli {command}",
+        description=description,
+        allow_abbrev=False,
+        exit_on_error=False,
+        print_config=None,  # `fit` has its own, which knows about grids.
+        **more,
     )
 
 

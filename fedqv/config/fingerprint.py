@@ -1,6 +1,5 @@
 """Digests of users' classes and objects, so that changed code never finds an old run's numbers."""
 
-import ast
 import hashlib
 import inspect
 import pickle
@@ -14,7 +13,7 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from fedqv.blame import is_library_file
+from fedqv.config.sources import is_users, user_modules
 
 _CONSTANTS = (str, bytes, int, float, complex, type(None), np.generic, Path)
 
@@ -28,9 +27,7 @@ def code_digest(cls: type) -> str:
 
     The last differs from the files when they were edited after the import, and is all there is in a notebook.
     """
-    files: set[Path] = set()
-    for ancestor in cls.__mro__:
-        _collect_files(sys.modules.get(ancestor.__module__), files)
+    files = {file for ancestor in cls.__mro__ for file in user_modules(sys.modules.get(ancestor.__module__)).values()}
     own_file = getattr(sys.modules.get(cls.__module__), "__file__", None)
     if own_file and Path(own_file).is_file():  # Also when the class comes from an installed package.
         files.add(Path(own_file))
@@ -45,41 +42,6 @@ def state_digest(instance: Any) -> str:
 
 def _digest(pieces: Iterator[str]) -> str:
     return hashlib.sha256("\0".join(pieces).encode(errors="backslashreplace")).hexdigest()[:16]
-
-
-def _is_users(module: ModuleType | None) -> bool:
-    file = getattr(module, "__file__", None)
-    return not is_library_file(file) if isinstance(file, str) else getattr(module, "__name__", "") == "__main__"
-
-
-def _collect_files(module: ModuleType | None, files: set[Path]) -> None:
-    file = getattr(module, "__file__", None)
-    if not _is_users(module) or not file or Path(file) in files or not Path(file).is_file():
-        return
-    files.add(Path(file))
-    # By name, not by value: `from constants import SCALE` leaves no trace of its module among the globals.
-    for name in imported_names(Path(file), getattr(module, "__package__", None) or ""):
-        _collect_files(sys.modules.get(name), files)
-        unloaded = Path(file).parent / f"{name.replace('.', '/')}.py"
-        if unloaded.is_file():
-            files.add(unloaded)
-
-
-def imported_names(file: Path, package: str) -> set[str]:
-    """Every module that a source file may import, at its top or inside a function."""
-    names = set()
-    try:
-        tree = ast.parse(file.read_bytes())
-    except (SyntaxError, ValueError):
-        return set()
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Import):
-            names |= {alias.name for alias in node.names}
-        elif isinstance(node, ast.ImportFrom):
-            parent = package.rsplit(".", node.level - 1)[0] if node.level else ""
-            module = ".".join(filter(None, [parent, node.module]))
-            names |= {module, *(f"{module}.{alias.name}" for alias in node.names)}
-    return names
 
 
 def _describe(thing: Any, seen: dict[int, Any]) -> Iterator[str]:
@@ -107,7 +69,7 @@ def _ingredients(thing: Any) -> Any:
         return thing.__name__
     if isinstance(thing, CodeType):
         return [thing.co_code, thing.co_names, thing.co_consts]
-    if isinstance(thing, type | FunctionType) and not _is_users(sys.modules.get(thing.__module__)):
+    if isinstance(thing, type | FunctionType) and not is_users(sys.modules.get(thing.__module__)):
         return [thing.__qualname__, getattr(thing, "__wrapped__", None)]
     if isinstance(thing, type):
         members = {name: member for name, member in vars(thing).items() if _is_code_or_constant(member)}

@@ -17,7 +17,7 @@ from fedqv.config.settings import Settings
 from fedqv.config.values import typed
 from fedqv.data import DATASETS, load_dataset
 from fedqv.data.settings import DataSettings
-from fedqv.errors import ConfigError, require, suggest
+from fedqv.errors import ConfigError, nearest, require
 
 PARTS: dict[str, type] = {"model": nn.Module, "aggregator": Aggregator, "attack": Attack}
 PART_LISTS: dict[str, type] = {"trainer.callbacks": Callback, "trainer.logger": Logger}
@@ -49,11 +49,10 @@ def unknown_setting(key: str) -> str:
     # `lr` or `alpha` without its group is likelier than a slip of the finger.
     misplaced = [name for name in known if name.rpartition(".")[2] == key.rpartition(".")[2]]
     part, _, argument = key.partition(".")
-    near_part = suggest(part, PARTS)
-    if argument and not misplaced and near_part.startswith("did you"):
-        return f"unknown setting '{key}'; {near_part.removesuffix(chr(39) + '?')}.{argument}'?"
-    hint = suggest(misplaced[0] if misplaced else key, known)
-    return f"unknown setting '{key}'; {hint if hint.startswith('did you') else '`fedqv-cli fit --help` lists them'}"
+    if argument and (near_part := nearest(part, [*PARTS, *SECTIONS])) in PARTS:
+        misplaced.append(f"{near_part}.{argument}")
+    meant = misplaced[0] if misplaced else nearest(key, known)
+    return f"unknown setting '{key}'; " + (f"did you mean '{meant}'?" if meant else "`fedqv-cli fit --help` lists them")
 
 
 def parse_settings(flat: Mapping[str, Any], unused: dict[str, str]) -> Settings:

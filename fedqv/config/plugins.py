@@ -8,7 +8,9 @@ from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any
 
+from fedqv import _IMPORTED_AT
 from fedqv.blame import blame, is_library_file
+from fedqv.config.sources import user_modules
 from fedqv.errors import ConfigError, suggest
 
 # The source that each user module was run from, by module name.
@@ -49,6 +51,8 @@ def _import_module(key: str, name: str) -> ModuleType:
     if str(Path.cwd()) not in sys.path:
         sys.path.insert(0, str(Path.cwd()))
     _forget_edited_modules()
+    if name in sys.modules and name not in _loaded:
+        _forget_if_outdated(name)
     if name in sys.modules:
         return sys.modules[name]
     importlib.invalidate_caches()
@@ -72,3 +76,11 @@ def _forget_edited_modules() -> None:
         for name in _loaded:
             sys.modules.pop(name, None)
         _loaded.clear()
+
+
+def _forget_if_outdated(name: str) -> None:
+    """For a module that the user's program imported itself, only the files' times can show an edit."""
+    files = {used: file for used, file in user_modules(sys.modules[name]).items() if used != "__main__"}
+    if any(file.stat().st_mtime > _IMPORTED_AT for file in files.values()):
+        for used in files:
+            sys.modules.pop(used, None)

@@ -71,7 +71,8 @@ def resolve_part(key: str, base: type, flat: Mapping[str, Any], unused: dict[str
         if name not in known or not _same(value, parameter.default):
             arguments[name] = value
     for name, parameter in known.items():
-        missing = parameter.default is inspect.Parameter.empty and name not in arguments
+        # A logger's folder is the run's, unless it is given.
+        missing = parameter.default is inspect.Parameter.empty and name not in (*arguments, "save_dir")
         require(not missing, f"{Part(cls).class_path} needs a value for {key}.{name}")
     return Part(cls, arguments)
 

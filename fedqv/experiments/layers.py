@@ -1,12 +1,13 @@
 """A layer is one source of settings: a config file, the flags, or one value of a grid axis."""
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from fedqv.config.parse import PARTS, SECTIONS, is_setting, unknown_setting
 from fedqv.config.resolve import flatten
-from fedqv.errors import require
+from fedqv.errors import ConfigError, require
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,7 +20,7 @@ class Layer:
     def __post_init__(self) -> None:
         for key in self.values:
             if not is_setting(key):
-                require(False, self.locate(unknown_setting(key)))
+                raise ConfigError(self.locate(unknown_setting(key)))
 
     def locate(self, message: str) -> str:
         return f"{self.source}: {message}" if self.source else message
@@ -103,10 +104,10 @@ def merge(layers: Iterable[Layer]) -> dict[str, Layer]:
 
 
 def same_value(first: Any, second: Any) -> bool:
-    """Equal as a user means it: a flag's text against a file's number, or a name in another case."""
+    """Equal as a user means it: a flag's text against a file's number, or a name in another spelling."""
     if first is second:
         return True
     try:
         return float(first) == float(second)
     except (TypeError, ValueError):
-        return str(first).lower() == str(second).lower()
+        return re.sub("[-_ ]", "", str(first)).lower() == re.sub("[-_ ]", "", str(second)).lower()

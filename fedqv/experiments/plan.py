@@ -12,7 +12,7 @@ from typing import Any
 from fedqv.config.parse import changed_settings, to_config
 from fedqv.config.parts import Part
 from fedqv.config.settings import Settings
-from fedqv.data import DATASETS, Dataset, FederatedData, load_dataset
+from fedqv.data import DATASETS, Dataset, DataSettings, FederatedData, load_dataset
 from fedqv.errors import require
 from fedqv.experiments.grid import Cell
 from fedqv.federation.assembly import build_model, check_parts
@@ -78,11 +78,15 @@ def digest(content: Any) -> str:
 def make_plans(cells: Sequence[Cell], remote_gpu: bool = False) -> list[Plan]:
     """One plan for each distinct run. Raises on the first cell that could not run, and gives each warning once."""
     plans: dict[Path, Plan] = {}
+    datasets: dict[DataSettings, Dataset] = {}
     checked: set[str] = set()
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)
         for cell in cells:
-            dataset = load_dataset(cell.settings.data)
+            data = cell.settings.data
+            if data not in datasets:
+                datasets[data] = load_dataset(data, refresh=True)
+            dataset = datasets[data]
             plan = _plan(cell, dataset, remote_gpu)
             if plan.folder not in plans:
                 _check(cell.settings, dataset, checked)

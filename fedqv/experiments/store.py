@@ -83,7 +83,7 @@ class Run:
 
     def _read_table(self, name: str) -> pd.DataFrame:
         try:
-            table = pd.read_csv(self.path / name, float_precision="round_trip")
+            table = pd.read_csv(self.path / name, engine="pyarrow")  # The default parser can miss the last bit.
         except (OSError, ValueError) as error:
             raise self._unreadable(name) from error
         if "round" not in table:

@@ -23,6 +23,8 @@ Listener = Callable[[Plan, Event], None]
 RETRY_SECONDS = 0.5
 # Every CUDA process takes about a gigabyte of the card for itself.
 DEFAULT_GPU_WORKERS = 2
+# Forked workers share the imports and the data. macOS, Windows and CUDA cannot fork safely.
+CAN_FORK = sys.platform == "linux"
 
 
 def available_cores() -> int:
@@ -35,8 +37,7 @@ def run_locally(plans: Sequence[Plan], force: bool, listener: Listener) -> None:
     if len(plans) == 1:
         _run_here(plans[0], force, workers, listener)
         return
-    # Forked workers share the imports and the data. CUDA, macOS and Windows cannot fork safely.
-    forking = sys.platform == "linux" and not on_gpu
+    forking = CAN_FORK and not on_gpu
     if forking:
         _load_once(plans)
     count = min(workers, len(plans))

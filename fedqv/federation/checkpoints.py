@@ -12,6 +12,7 @@ from lightning import LightningModule, Trainer
 from lightning.pytorch.callbacks import Checkpoint
 from lightning.pytorch.plugins.io import TorchCheckpointIO
 
+from fedqv.blame import blame
 from fedqv.errors import PluginError, StoreError
 from fedqv.files import replacing
 
@@ -42,15 +43,16 @@ class Checkpointer(Checkpoint):
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         trainer.should_stop = trainer.should_stop or self.stopped_early
 
-    def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+    def on_train_epoch_end(self, trainer: Any, pl_module: Any) -> None:
+        if trainer.current_epoch == 0:
+            for owner in [*trainer.callbacks, pl_module.adversary.attack]:
+                _refuse_unloadable_state(owner)
         self.stopped_early = trainer.should_stop
         began = time.monotonic()
         if began >= self.due or self.stopped_early or trainer.current_epoch + 1 == trainer.max_epochs:
             trainer.save_checkpoint(self.path, weights_only=False)
             self.after_save()
             ended = time.monotonic()
-            if trainer.current_epoch == 0:
-                _refuse_unloadable_state(self.path)
             self.due = ended + WORK_PER_SAVE * (ended - began)
 
     def state_dict(self) -> dict[str, Any]:
@@ -60,12 +62,15 @@ class Checkpointer(Checkpoint):
         self.stopped_early = state_dict["stopped_early"]
 
 
-def _refuse_unloadable_state(path: Path) -> None:
+def _refuse_unloadable_state(owner: Any) -> None:
     """Better to say so in round 1 than when a resume fails hours later."""
-    if foreign := torch.serialization.get_unsafe_globals_in_checkpoint(path):
-        path.unlink()
+    name, content = f"{type(owner).__name__}.state_dict", io.BytesIO()
+    with blame(name):
+        torch.save(owner.state_dict(), content)
+    content.seek(0)
+    if foreign := torch.serialization.get_unsafe_globals_in_checkpoint(content):
         raise PluginError(
-            f"a plug-in's state_dict holds {', '.join(sorted(foreign))}; "
+            f"{name} holds {', '.join(sorted(foreign))}; "
             "keep only tensors, numbers, text, lists and dicts there, so that checkpoints load safely"
         )
 

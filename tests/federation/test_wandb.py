@@ -1,0 +1,63 @@
+import json
+
+import pytest
+from lightning import Callback
+
+from fedqv.experiments.launch import RunsFailed
+from fedqv.federation.tracking import resolve_mode
+from tests.federation.wandb_file import read_records
+from tests.helpers import tiny
+
+
+def history(records):
+    rows = [record.history.item for record in records if record.HasField("history")]
+    return [{item.key or ".".join(item.nested_key): json.loads(item.value_json) for item in row} for row in rows]
+
+
+def test_offline_runs_hold_the_curves_the_config_and_the_group(cli, tiny_yaml, folder):
+    flags = ["--wandb.mode", "offline", "--attack", "Backdoor", "--attackers_per_round", 2, "--grid.seed", "[0, 1]"]
+    assert cli("fit", "--config", tiny_yaml, *flags)[0] == 0
+    runs = tiny("runs", attack="Backdoor", attackers_per_round=2, grid={"seed": [0, 1]})
+    ids = set()
+    for seed, run in enumerate(runs):
+        records = read_records(run.path)
+        [opening] = [record.run for record in records if record.HasField("run")]
+        config = {item.key: json.loads(item.value_json) for item in opening.config.update}
+        assert (opening.project, opening.run_group, opening.job_type) == ("fedqv", "tiny", "FedQV, Backdoor")
+        assert (config["seed"], config["aggregator"]["init_args"]["theta"]) == (seed, 0.2)
+        assert any(r.metric.glob_name == "*" and r.metric.step_metric == "round" for r in records)
+        for name in ("round", "acc", "asr", "loss", "attacker_weight", "honest_budget", "attacker_budget"):
+            assert [row[name] for row in history(records)] == run.metrics[name].tolist()
+        assert any(record.HasField("exit") and record.exit.exit_code == 0 for record in records)
+        ids.add(opening.run_id)
+    assert len(ids) == 2
+
+
+class FailsOnce(Callback):
+    def on_train_epoch_start(self, trainer, pl_module):
+        if trainer.current_epoch == 2 and trainer.ckpt_path is None:
+            raise RuntimeError("power cut")
+
+
+def test_a_resumed_run_is_one_whole_offline_run(tmp_path):
+    settings = {"wandb": {"mode": "offline"}, "trainer": {"callbacks": [FailsOnce]}}
+    with pytest.raises(RunsFailed, match="power cut"):
+        tiny(tmp_path, **settings)
+    [run] = tiny(tmp_path, **settings)
+    assert [row["round"] for row in history(read_records(run.path))] == [1, 2, 3]
+
+
+def test_auto_is_online_only_when_logged_in(folder, monkeypatch):
+    for name in ("WANDB_MODE", "WANDB_API_KEY", "WANDB_BASE_URL", "WANDB_CONFIG_DIR", "NETRC"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("HOME", str(folder))
+    (folder / ".netrc").write_text("machine example.org login a password b\n")
+    assert resolve_mode("auto") == "offline"
+    (folder / ".netrc").write_text("machine api.wandb.ai login user password b\n")
+    assert resolve_mode("auto") == "online"
+    assert resolve_mode("disabled") == "disabled"
+    (folder / "wandb").mkdir()
+    (folder / "wandb/settings").write_text("[default]\nmode = offline\n")
+    assert resolve_mode("auto") == "offline"
+    monkeypatch.setenv("WANDB_MODE", "disabled")
+    assert resolve_mode("auto") == "disabled"
