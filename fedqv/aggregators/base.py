@@ -10,6 +10,7 @@ from torch import Tensor
 
 from fedqv.aggregators.matrix import spread, weighted_sum
 from fedqv.aggregators.plugins import bad_answer, blamed, private, returned_tensor, returned_weights
+from fedqv.errors import PluginError
 from fedqv.reports import Outcome, Reports, Similarity
 from fedqv.screening import sound
 from fedqv.voting import shares
@@ -29,7 +30,7 @@ class Aggregator(Callback):
 
     def aggregate(self, reports: Reports) -> Tensor | Outcome:
         """The update to add. The reports are screened already: finite, and at least one."""
-        raise bad_answer(self.aggregate, "is missing: define aggregate(self, reports) and return the update to add")
+        raise PluginError(f"{type(self).__name__}.aggregate is missing: define aggregate(self, reports)")
 
     def check(self, per_round: int) -> None:
         """Raise ConfigError, before any training, if the rule cannot work with this many parties in a round."""

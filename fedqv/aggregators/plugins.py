@@ -15,7 +15,7 @@ from torch import Tensor
 from fedqv.errors import FedQVError, PluginError
 from fedqv.reports import Reports
 
-_LIBRARIES = (str(Path(__file__).parents[1] / "_")[:-1], sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"))
+_LIBRARIES = (Path(__file__).parents[1], sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"))
 
 
 def private(reports: Reports, rule: object) -> Reports:
@@ -37,7 +37,7 @@ def blamed(method: Callable[..., Any]) -> Iterator[None]:
     except Exception as error:
         frames = traceback.extract_tb(error.__traceback__)
         home = getattr(getattr(method, "__code__", None), "co_filename", None)
-        own = [frame for frame in frames if not frame.filename.startswith((*_LIBRARIES, "<frozen"))]
+        own = [frame for frame in frames if not _in_library(frame.filename)]
         frame = (own or [frame for frame in frames if frame.filename == home] or frames)[-1]
         cause = " ".join(str(error).split())
         raise PluginError(
@@ -69,6 +69,10 @@ def returned_weights(method: Callable[..., Any], value: object, count: int) -> T
     if not bool((weights.isfinite() & (weights >= 0)).all()):
         raise bad_answer(method, "returned a weight that is negative or not finite; use all 0 for an empty round")
     return weights
+
+
+def _in_library(filename: str) -> bool:
+    return filename.startswith("<frozen") or any(Path(filename).is_relative_to(folder) for folder in _LIBRARIES)
 
 
 def _name(method: Callable[..., Any]) -> str:

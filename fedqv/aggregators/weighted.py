@@ -8,6 +8,7 @@ from torch import Tensor
 from fedqv.aggregators.base import Aggregator
 from fedqv.aggregators.matrix import weighted_sum
 from fedqv.aggregators.plugins import bad_answer, blamed, returned_weights
+from fedqv.errors import PluginError
 from fedqv.reports import Outcome, Reports
 from fedqv.voting import shares
 
@@ -23,7 +24,7 @@ class Claims:
 
     @classmethod
     def of(cls, reports: Reports) -> Self:
-        return cls(reports.parties, reports.sizes, reports.scores, reports.round)
+        return cls(reports.parties.clone(), reports.sizes.clone(), reports.scores.clone(), reports.round)
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ class WeightedMean(Aggregator):
 
     def weigh(self, claims: Claims) -> Weighing:
         """The weight of each party. The claims are screened already."""
-        raise bad_answer(self.weigh, "is missing: define weigh(self, claims) and return a Weighing")
+        raise PluginError(f"{type(self).__name__}.weigh is missing: define weigh(self, claims)")
 
     def reads_updates(self) -> str | None:
         """Why the rule must see single updates after all, or None if `weigh` is all there is to it."""

@@ -2,6 +2,7 @@
 
 import math
 import time
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -11,6 +12,7 @@ import torch
 from torch import Tensor
 
 from fedqv.aggregators.base import Aggregator
+from fedqv.aggregators.quadratic import FedQV
 from fedqv.aggregators.weighted import Claims, WeightedMean, checked_weighing
 from fedqv.errors import ConfigError, require
 from fedqv.privacy.ckks import LIMIT, SMALLEST_WEIGHT, PartySide, ServerSide, load_tenseal
@@ -24,7 +26,7 @@ def secure(aggregator: Aggregator, settings: PrivacySettings) -> Aggregator:
     """The aggregator itself, or with `settings.encrypted` one that runs it on ciphertexts."""
     if not settings.encrypted:
         return aggregator
-    reason = aggregator.reads_updates() if isinstance(aggregator, WeightedMean) else "it compares or reshapes them"
+    reason = aggregator.reads_updates() if isinstance(aggregator, WeightedMean) else "it is not a WeightedMean"
     if reason is not None or not isinstance(aggregator, WeightedMean):
         raise ConfigError(
             f"privacy.encrypted hides single updates, but {type(aggregator).__name__} must see them: {reason}; "
@@ -51,6 +53,12 @@ class Encrypted(Aggregator):
             "lower the first or raise the second",
         )
         self.rule.check(per_round)
+        if isinstance(self.rule, FedQV) and self.rule.on_empty == "keep" and 0 < per_round - 2 < self.min_voters:
+            warnings.warn(
+                f"under FedQV at most {per_round - 2} of {per_round} parties vote, fewer than privacy.min_voters = "
+                f"{self.min_voters}, so rounds will be skipped; raise per_round or lower the minimum",
+                stacklevel=2,
+            )
 
     def __call__(self, reports: Reports) -> Outcome:
         self._costs = dict.fromkeys(_COSTS, 0.0)
