@@ -13,6 +13,7 @@ from matplotlib.ticker import MaxNLocator
 from fedqv.plots.style import VERMILION
 
 MOST_PARTIES_NAMED = 30
+MOST_CELLS_SHARP = 300
 # Zero is a pale blue, so that it differs from the white of a party that was not drawn.
 _COLOURS = ListedColormap(colormaps["Blues"](np.linspace(0.15, 1, 256))).with_extremes(bad="white")
 
@@ -48,7 +49,9 @@ def draw_vote_map(
     lowest, highest = min(0, values.filled(0).min()), values.filled(0).max()
     look: dict[str, Any] = {"cmap": _COLOURS, "vmin": lowest, "vmax": highest if highest > lowest else lowest + 1}
     extent = (matrix.columns[0] - 0.5, matrix.columns[-1] + 0.5, len(matrix) - 0.5, -0.5)
-    image = axes.imshow(values, aspect="auto", interpolation="nearest", extent=extent, **(look | options))
+    # With more rows or rounds than pixels, the nearest cell would hide the others.
+    look["interpolation"] = "nearest" if max(values.shape) <= MOST_CELLS_SHARP else "antialiased"
+    image = axes.imshow(values, aspect="auto", extent=extent, **(look | options))
     axes.grid(False)
     axes.set(xlabel="Round", ylabel="Party")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))

@@ -1,0 +1,61 @@
+"""fedqv-cli report"""
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from fedqv.cli.parsing import command_parser, parse
+from fedqv.errors import require
+from fedqv.plots.report.gallery import DEFAULT_MAPS
+from fedqv.plots.report.writing import Choices, write_report
+
+MOST_NOTES_PRINTED = 10
+
+_OPTIONS = {
+    "--rows": ("NAMES", "Settings or labelled axes for the rows, with commas between; aggregator by default."),
+    "--columns": ("NAMES", "The same for the columns; attack by default, or else a setting that varies."),
+    "--metric": ("NAMES", "Columns of metrics.csv, with commas between; acc,asr by default."),
+    "--last": ("N", "Average each run's last N rounds; 1,10 by default, which gives a table for each."),
+    "--baseline": ("NAME", "The row or column that paired differences are taken from; the first row by default."),
+    "--maps": ("N", f"The most vote maps to draw; {DEFAULT_MAPS} by default."),
+}
+
+
+def run(arguments: Sequence[str]) -> None:
+    parser = command_parser("report", "Write DIR/report.html, tables as Markdown, CSV and LaTeX, and curves as PNG.")
+    parser.add_argument("dir", metavar="DIR", help="A folder of runs: the `out` of `fedqv-cli fit`.")
+    for flag, (value, purpose) in _OPTIONS.items():
+        parser.add_argument(flag, metavar=value, help=purpose)
+    parser.add_argument("--best", choices=["high", "low"], help="Which way is better, for a metric without a rule.")
+    options = parse(parser, arguments)
+    choices = Choices(
+        rows=_names("--rows", options.rows),
+        columns=_names("--columns", options.columns),
+        metrics=_names("--metric", options.metric),
+        last=[_count("--last", text, least=1) for text in _names("--last", options.last)],
+        baseline=options.baseline,
+        best=options.best,
+        maps=DEFAULT_MAPS if options.maps is None else _count("--maps", options.maps, least=0),
+    )
+    require(bool(options.dir), "DIR is empty; give the `out` folder of a `fedqv-cli fit` command")
+    report = write_report(Path(options.dir).expanduser(), choices)
+    for note in report.notes[:MOST_NOTES_PRINTED]:
+        print(f"warning: {note}", file=sys.stderr)
+    if (more := len(report.notes) - MOST_NOTES_PRINTED) > 0:
+        print(f"warning: {more} more notes are at the top of {report.files[0]}", file=sys.stderr)
+    paths = "\n".join(f"Wrote {file}" for file in report.files)
+    text = "\n".join([f"{report.summary}.\n", *(table.text() for table in report.main_tables), paths])
+    encoding = sys.stdout.encoding or "utf-8"  # A terminal may lack ± or a label's letters.
+    print(text.encode(encoding, "backslashreplace").decode(encoding))
+
+
+def _names(flag: str, text: str | None) -> list[str]:
+    names = [] if text is None else [name.strip() for name in text.split(",")]
+    require(all(names), f"{flag} has an empty item in '{text}'; give one or more, with commas between")
+    return names
+
+
+def _count(flag: str, text: str, least: int) -> int:
+    usable = text.isdecimal() and len(text) < 10 and int(text) >= least
+    require(usable, f"{flag} takes a whole number from {least}, not '{text}'")
+    return int(text)
