@@ -17,6 +17,7 @@ from fedqv.files import write_text
 
 HERE = Path(__file__).parent
 RESULTS = HERE / "results"
+STUDIES = RESULTS / "studies.json"
 
 CURVES = ("acc", "asr", "asr_untriggered", "loss", "train_loss", "attackers", "attacker_weight", "empty", "collapsed")
 VOTE_COLUMNS = ("round", "party", "malicious", "weight", "budget")

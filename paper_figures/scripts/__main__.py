@@ -1,0 +1,56 @@
+"""Redraw paper_figures/, and the generated tables in the docs."""
+
+from pathlib import Path
+
+from fedqv.files import write_text
+from fedqv.plots.style import save, style
+from fedqv.plots.tables import Table
+from paper_figures.scripts import curve_figures, map_figures, published, tables
+from paper_figures.scripts.claims import claims, overview
+from paper_figures.scripts.measured import experiment
+from paper_figures.scripts.pages import refreshed
+
+OUTPUT = Path(__file__).parents[1]
+PAGES = [OUTPUT.parent / "README.md", OUTPUT.parent / "docs/reproduction.md"]
+FIGURES = [
+    map_figures.table1_beside_paper,
+    map_figures.figure1_triangle,
+    curve_figures.figure2a_convergence,
+    curve_figures.figure2b_backdoor,
+    curve_figures.figure2c_adaptive_budget,
+    curve_figures.figure2d_multi_krum,
+    curve_figures.figure4_weights,
+    map_figures.figure5_hyperparameters,
+    curve_figures.claim1_convex,
+]
+
+
+def page_tables() -> dict[str, Table]:
+    judged = claims()
+    return {
+        "claims": overview(judged),
+        "coverage": tables.coverage(),
+        "verdicts": published.verdict_counts(),
+        "readings": tables.vote_table(experiment("claim1_readings"), ["data", "method"]),
+        "shares": tables.attacker_shares(),
+        "first_code": tables.vote_table(experiment("table1_first_code"), ["data", "attack", "method"]),
+        "false_scores": tables.vote_table(experiment("claim6_false_scores"), ["data", "attack"]),
+        **{f"claim{number}": claim.table() for number, claim in enumerate(judged, 1)},
+        **{f"published{number}": published.beside_published(number) for number in published.EXPERIMENTS},
+    }
+
+
+def main() -> None:
+    for draw in FIGURES:
+        with style():
+            save(draw(), OUTPUT / draw.__name__)
+    for name, table in tables.paper_tables().items():
+        table.save(OUTPUT / name)
+    generated = page_tables()
+    for page in PAGES:
+        write_text(page, refreshed(page, generated))
+    print(f"Redrew {OUTPUT.name}/ and the tables in {' and '.join(page.name for page in PAGES)}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,84 @@
+"""Figures 1 and 5, and Table 1 beside the paper's."""
+
+import math
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.patches import Rectangle
+
+from fedqv.plots.style import BLACK, GREY, VERMILION, method_style
+from paper_figures.scripts.measured import experiment
+from paper_figures.scripts.panels import AXIS_NAMES, PERCENT, finish, mark_not_run, panels
+from paper_figures.scripts.published import comparison
+
+CORNERS = np.array([[0, 0], [1, 0], [0.5, math.sqrt(3) / 2]])
+MARKED = {"FedAvg (1, 1, 2)": ((1, 1, 2), "s"), "QV (1, 1, √2)": ((1, 1, 2**0.5), "D"), "(1, 1, 0)": ((1, 1, 0), "^")}
+
+
+def _point(weights: tuple[float, ...]) -> np.ndarray:
+    return np.array(weights) / sum(weights) @ CORNERS
+
+
+def figure1_triangle() -> Figure:
+    runs = experiment("figure1_triangle")
+    cells = {weights: cell for (weights,), cell in runs.split("weights").items() if cell.measured}
+    figure, grid = panels(1, 2, width=4.4, height=3.5)
+    for axes, metric in zip(grid[0], ["acc", "asr"], strict=True):
+        if len(cells) < len(runs.values("weights")):
+            mark_not_run(axes)
+            continue
+        x, y = np.array([_point(weights) for weights in cells]).T
+        values = [cell.mean(metric) for cell in cells.values()]
+        surface = axes.tripcolor(x, y, values, shading="gouraud", cmap="viridis", vmin=0, vmax=100, rasterized=True)
+        figure.colorbar(surface, ax=axes, label=AXIS_NAMES[metric], shrink=0.8)
+        axes.plot(x, y, ".", color=BLACK, markersize=3)
+        box = {"boxstyle": "round,pad=0.15", "facecolor": "white", "edgecolor": "none", "alpha": 0.85}
+        for *point, value in zip(x, y, values, strict=True):
+            axes.annotate(f"{value:.1f}", point, (7, -2), textcoords="offset points", fontsize=7, bbox=box)
+        for label, (weights, marker) in MARKED.items():
+            axes.plot(*_point(weights), marker, color="white", markeredgecolor=BLACK, markersize=6, label=label)
+        for corner, name, lift in zip(CORNERS, ["Party 0", "Party 1", "Attacker"], [-0.08, -0.08, 0.04], strict=True):
+            axes.text(corner[0], corner[1] + lift, name, ha="center")
+        axes.set(aspect="equal", xlim=(-0.1, 1.12), ylim=(-0.1, 0.97))
+        axes.set_axis_off()
+    return finish(figure, "Figure 1: fixed weights on MNIST after 10 rounds, interpolated between the dots", runs)
+
+
+def figure5_hyperparameters() -> Figure:
+    runs = experiment("figure5_hyperparameters")
+    budgets, thetas = runs.values("budget"), runs.values("theta")
+    figure, grid = panels(1, 3, width=3.2, height=2.7)
+    for axes, metric in zip(grid[0], ["acc", "asr", "asr_untriggered"], strict=True):
+        values = np.array([[runs.where(budget=b, theta=t).mean(metric, 10) for t in thetas] for b in budgets])
+        axes.imshow(values, cmap="viridis", vmin=0, vmax=100, origin="lower", aspect="auto")
+        for (row, column), value in np.ndenumerate(values):
+            text = "not run" if math.isnan(value) else f"{value:.1f}"
+            axes.text(column, row, text, ha="center", va="center", fontsize=8, color="white" if value < 55 else BLACK)
+        default = (thetas.index(0.2) - 0.5, budgets.index(30) - 0.5)
+        axes.add_patch(Rectangle(default, 1, 1, fill=False, edgecolor=VERMILION, linewidth=2))
+        axes.set_xticks(range(len(thetas)), thetas)
+        axes.set_yticks(range(len(budgets)), [f"{budget:g}" for budget in budgets])
+        axes.set(title=AXIS_NAMES[metric], xlabel="Threshold θ", ylabel="Budget B")
+        axes.grid(False)
+    return finish(figure, "Figure 5: Backdoor on MNIST, mean of the last 10 rounds; the box is the default", runs)
+
+
+def table1_beside_paper() -> Figure:
+    rows = comparison().query("table == 1 and metric == 'acc'")
+    measured = [data for data, each in rows.groupby("data", sort=False) if any(runs.measured for runs in each["runs"])]
+    attacks = list(dict.fromkeys(rows["attack"]))
+    figure, grid = panels(1, len(measured), width=3.1, height=3.6)
+    for axes, data in zip(grid[0], measured, strict=True):
+        for method, shift in {"FedAvg": -0.17, "FedQV": 0.17}.items():
+            shown = rows[(rows["data"] == data) & (rows["method"] == method)]
+            y, color = np.arange(len(attacks)) + shift, method_style(method).color
+            ours = [runs.mean("acc") for runs in shown["runs"]]
+            axes.hlines(y, shown["percent"], ours, color=GREY, linewidth=0.6)
+            axes.plot(shown["percent"], y, "o", color=color, markerfacecolor="white", label=f"{method}, paper")
+            axes.plot(ours, y, "o", color=color, markersize=4.5, label=f"{method}, measured here")
+        axes.set_yticks(range(len(attacks)), attacks if data == measured[0] else [])
+        axes.set(title=data, xlabel=AXIS_NAMES["acc"], xlim=PERCENT, ylim=(len(attacks) - 0.5, -0.5))
+        axes.grid(False, axis="y")
+        for row in range(0, len(attacks), 2):
+            axes.axhspan(row - 0.5, row + 0.5, color="#F3F3F3", zorder=0)
+    return finish(figure, "Table 1 beside the paper's: last-round accuracy with 30% attackers")

@@ -1,0 +1,91 @@
+"""The committed results, by experiment and by place in its grid."""
+
+import json
+import math
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, Self
+
+import pandas as pd
+
+from fedqv.plots.statistics import Summary, summarize
+from reproduce.results import STUDIES, Result, results_of
+
+DATA_NAMES = {"mnist": "MNIST", "fashion-mnist": "Fashion-MNIST", "femnist": "FEMNIST", "cifar10": "CIFAR-10"}
+NOT_RUN = "not run"
+TABLE_1 = ("table1_mnist", "table1_fashion_mnist", "table1_femnist", "table1_cifar10")
+
+
+def _place(result: Result) -> dict[str, Any]:
+    settings, labels = result.cell.settings, result.cell.labels
+    arguments = settings.aggregator.to_config()["init_args"]
+    return {
+        "data": DATA_NAMES[settings.data.name],
+        "method": labels.get("aggregator", settings.aggregator.class_path),
+        "attack": labels.get("attack", settings.attack.class_path),
+        "malicious": settings.malicious,
+        "alpha": settings.data.alpha,
+        "budget": arguments.get("budget"),
+        "theta": arguments.get("theta"),
+        "weights": tuple(arguments.get("weights") or ()),
+    }
+
+
+@dataclass(frozen=True)
+class Runs:
+    """Cells of a grid, measured or not. Once only the seed varies, they can be summarised."""
+
+    entries: list[tuple[dict[str, Any], Result]]
+
+    def where(self, **wanted: Any) -> Self:
+        return type(self)([entry for entry in self.entries if all(entry[0][k] == v for k, v in wanted.items())])
+
+    def values(self, key: str) -> list[Any]:
+        """The distinct values of one coordinate, in the config's order."""
+        return list(dict.fromkeys(place[key] for place, _ in self.entries))
+
+    def split(self, *keys: str) -> dict[tuple[Any, ...], Self]:
+        places = dict.fromkeys(tuple(place[key] for key in keys) for place, _ in self.entries)
+        return {place: self.where(**dict(zip(keys, place, strict=True))) for place in places}
+
+    @property
+    def measured(self) -> list[Result]:
+        return [result for _, result in self.entries if result.measured]
+
+    @property
+    def curves(self) -> list[pd.DataFrame]:
+        return [result.metrics for result in self.measured]
+
+    def by_seed(self, metric: str, last: int = 1) -> dict[int, float]:
+        """The mean of each seed's last rounds."""
+        found = {result.cell.settings.seed: result.metrics[metric].tail(last).mean() for result in self.measured}
+        if len(found) < len(self.measured):
+            raise ValueError("these runs differ in more than the seed")
+        return found
+
+    def summary(self, metric: str, last: int = 1) -> Summary:
+        return summarize(self.by_seed(metric, last).values())
+
+    def mean(self, metric: str, last: int = 1) -> float:
+        return self.summary(metric, last).mean if self.measured else math.nan
+
+    def text(self, metric: str, last: int = 1) -> str:
+        return self.summary(metric, last).text() if self.measured else NOT_RUN
+
+    @property
+    def seeds(self) -> str:
+        """How many seeds the measured cells have, such as `1` or `1–3`."""
+        counts = pd.Series([str(place) for place, result in self.entries if result.measured]).value_counts()
+        return "–".join(map(str, sorted({counts.min(), counts.max()}))) if len(counts) else "0"
+
+
+@cache
+def experiment(*names: str) -> Runs:
+    if len(names) > 1:
+        return Runs([entry for name in names for entry in experiment(name).entries])
+    return Runs([(_place(result), result) for result in results_of(names[0])])
+
+
+@cache
+def studies() -> dict[str, Any]:
+    return json.loads(STUDIES.read_text(encoding="utf-8"))

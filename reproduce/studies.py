@@ -1,0 +1,79 @@
+"""Two small studies that need no data set, for claims 1 and 7: python -m reproduce.studies"""
+
+import json
+from collections.abc import Callable
+
+import numpy as np
+import torch
+
+from fedqv import Aggregator, Reports
+from fedqv.aggregators import FedAvg, FedQV
+from fedqv.files import write_text
+from fedqv.privacy import secure
+from fedqv.privacy.settings import PrivacySettings
+from fedqv.randomness import stream
+from fedqv.reports import similarity_scores
+from reproduce.results import STUDIES
+
+PARTIES, PER_ROUND, LOCAL_STEPS, DIMENSIONS = 100, 10, 5, 20
+ROUNDS, SEEDS = 1000, 5
+# Every party's curvatures lie between these, and the step size is the theorem's 2 / (μ(γ + t)) with γ = 8L/μ.
+MU, L = 1.0, 4.0
+
+RULES: dict[str, Callable[[], Aggregator]] = {
+    "FedAvg": FedAvg,
+    "FedQV": FedQV,
+    "FedQV (budgets refilled)": lambda: FedQV(refill=30),
+}
+
+
+def _reports(updates: np.ndarray, model: np.ndarray, parties: np.ndarray, round: int) -> Reports:
+    sent, start = torch.from_numpy(updates), torch.from_numpy(model)
+    return Reports(sent, torch.ones(len(sent)), similarity_scores(sent, start), torch.from_numpy(parties), start, round)
+
+
+def optimality_gaps(rule: Aggregator, seed: int) -> np.ndarray:
+    """F(w) − F(w*) after each round, where party i has the loss ½ Σ hᵢ (w − cᵢ)² and noisy gradients."""
+    problem = stream(seed, "convex problem")
+    curvatures = problem.uniform(MU, L, (PARTIES, DIMENSIONS))
+    centres = problem.normal(size=DIMENSIONS) + 0.5 * problem.normal(size=(PARTIES, DIMENSIONS))
+    optimum = (curvatures * centres).sum(axis=0) / curvatures.sum(axis=0)
+    model, gaps = problem.normal(size=DIMENSIONS), []
+    for round in range(ROUNDS):
+        draws = stream(seed, "convex round", round)
+        parties = draws.permutation(PARTIES)[:PER_ROUND]
+        local = np.tile(model, (PER_ROUND, 1))
+        for step in range(round * LOCAL_STEPS, (round + 1) * LOCAL_STEPS):
+            gradient = curvatures[parties] * (local - centres[parties]) + draws.normal(size=local.shape)
+            local -= 2 / (MU * (8 * L / MU + step)) * gradient
+        model = model + rule(_reports(local - model, model, parties, round + 1)).update.numpy()
+        gaps.append(0.5 * (curvatures.mean(axis=0) * (model - optimum) ** 2).sum())
+    return np.array(gaps)
+
+
+def encryption_error(rounds: int = 5, parameters: int = 21_840) -> float:
+    """The largest difference in any coordinate between FedQV on ciphertexts and on plain updates."""
+    plain, encrypted = FedQV(), secure(FedQV(), PrivacySettings(encrypted=True))
+    errors = []
+    for round in range(1, rounds + 1):
+        draws = stream(0, "encryption study", round)
+        model, updates = draws.normal(0, 0.1, parameters), draws.normal(0, 0.01, (PER_ROUND, parameters))
+        reports = _reports(updates, model, np.arange(PER_ROUND), round)
+        expected, found = plain(reports), encrypted(reports)
+        if not found.empty:  # A round with too few voters is skipped on purpose.
+            errors.append(float((expected.update - found.update).abs().max()))
+    return max(errors)
+
+
+def main() -> None:
+    kept = np.unique(np.geomspace(1, ROUNDS, 40).round().astype(int))
+    gaps = {
+        name: [[float(f"{gap:.4g}") for gap in optimality_gaps(rule(), seed)[kept - 1]] for seed in range(SEEDS)]
+        for name, rule in RULES.items()
+    }
+    content = {"rounds": kept.tolist(), "gaps": gaps, "encryption_error": float(f"{encryption_error():.2g}")}
+    write_text(STUDIES, json.dumps(content) + "\n")
+
+
+if __name__ == "__main__":
+    main()
