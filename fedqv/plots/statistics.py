@@ -20,7 +20,7 @@ class Summary(NamedTuple):
         """
         if not self.seeds:
             return "–"
-        spread = f" ± {self.standard_error:.{digits}f}" if math.isfinite(self.standard_error) else ""
+        spread = f" ± {_number(self.standard_error, digits)}" if math.isfinite(self.standard_error) else ""
         return _number(self.mean, digits) + spread
 
 
