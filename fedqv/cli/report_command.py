@@ -1,6 +1,7 @@
 """fedqv-cli report"""
 
 import sys
+from argparse import SUPPRESS
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -25,17 +26,17 @@ def run(arguments: Sequence[str]) -> None:
     parser = command_parser("report", "Write DIR/report.html, tables as Markdown, CSV and LaTeX, and curves as PNG.")
     parser.add_argument("dir", metavar="DIR", help="A folder of runs: the `out` of `fedqv-cli fit`.")
     for flag, (value, purpose) in _OPTIONS.items():
-        parser.add_argument(flag, metavar=value, help=purpose)
-    parser.add_argument("--best", choices=["high", "low"], help="Which way is better, for a metric without a rule.")
+        parser.add_argument(flag, metavar=value, default=SUPPRESS, help=purpose)
+    parser.add_argument("--best", choices=["high", "low"], default=SUPPRESS, help="Which way --metric is better.")
     options = parse(parser, arguments)
     choices = Choices(
-        rows=_names("--rows", options.rows),
-        columns=_names("--columns", options.columns),
-        metrics=_names("--metric", options.metric),
-        last=[_count("--last", text, least=1) for text in _names("--last", options.last)],
-        baseline=options.baseline,
-        best=options.best,
-        maps=DEFAULT_MAPS if options.maps is None else _count("--maps", options.maps, least=0),
+        rows=_names("--rows", options.get("rows")),
+        columns=_names("--columns", options.get("columns")),
+        metrics=_names("--metric", options.get("metric")),
+        last=[_count("--last", text, least=1) for text in _names("--last", options.get("last"))],
+        baseline=options.get("baseline"),
+        best=options.get("best"),
+        maps=_count("--maps", options.get("maps", str(DEFAULT_MAPS)), least=0),
     )
     require(bool(options.dir), "DIR is empty; give the `out` folder of a `fedqv-cli fit` command")
     report = write_report(Path(options.dir).expanduser(), choices)

@@ -43,7 +43,7 @@ _ALL = [LineStyle(color, dashes) for dashes in ("-.", ":", "-", "--") for color 
 MOST_LINES = len(_ALL)
 
 _RC: dict[str, Any] = {
-    "axes.prop_cycle": matplotlib.cycler(color=PALETTE),
+    "axes.prop_cycle": f"cycler(color={list(PALETTE)})",
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.grid": True,

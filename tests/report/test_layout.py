@@ -195,3 +195,11 @@ def test_runs_share_a_cell_exactly_when_their_settings_are_equal(runs, names, sp
     assert sorted(record.seed for cell in cells for record in cell) == list(range(len(runs)))
     assert all(record.settings == cell[0].settings for cell in cells for record in cell)
     assert len(cells) == len({frozenset(record.settings.items()) for record in records})
+
+
+def test_a_title_passes_over_what_most_titles_share(folder):
+    for change in ({}, {"rounds": 3}, {"engine": "lightning"}):
+        folder.add(settings=change)
+    layout = folder.layout(columns=["attack"])
+    assert [sheet.title for sheet in layout.sheets] == ["sample", "sample, engine=lightning", "sample, rounds=3"]
+    assert layout.meanings["sample"] == "rounds=2, engine=fused"

@@ -42,8 +42,8 @@ class Comparison:
         for row in self.sheet.rows:
             cells = [self._mean_cell((row, column), usual) for column in self.sheet.columns]
             rows.append([row, *cells, *([self._worst_cell(row, usual)] if self.worst else [])])
-        spread = f"Mean ± standard error over {usual} seeds" if usual > 1 else "One seed"
         unusual = any(summary.seeds != usual for summary in self.summaries.values())
+        spread = f"Mean ± standard error over {usual} seeds" if usual > 1 else "One seed"
         notes = [f"{spread}{', or n where given' if unusual else ''}."] if self.summaries else []
         if any(not self._is_complete(row) for row in self.worst):
             notes.append("A worst case marked (k of m) lacks columns, and is never the best.")

@@ -52,15 +52,16 @@ def curves_png(title: str, panels: Panels, metrics: Sequence[str], styles: Mappi
         grid = figure.add_gridspec(blocks * len(metrics), across)
         entries: dict[str, Artist] = {}
         for down, metric in enumerate(metrics):
-            first = None
+            row_of_axes = []
             for index, (panel, lines) in enumerate(panels.items()):
                 block, column = divmod(index, across)
-                axes = figure.add_subplot(grid[block * len(metrics) + down, column], sharey=first)
-                first = first or axes
+                axes = figure.add_subplot(grid[block * len(metrics) + down, column])
+                row_of_axes.append(axes)
                 entries |= _draw_panel(axes, lines, metric, styles)
-                axes.set_title(_wrapped(panel, characters // across - 8) if down == 0 else "")
+                axes.set_title(_wrapped(panel, characters // across - 8) if down == 0 else "", y=1)
                 axes.set_xlabel("Round" if down == len(metrics) - 1 else "")
                 axes.set_ylabel(_wrapped(metric_of(metric).title, 26) if column == 0 else "")
+            _match_scales(row_of_axes)
         wrapped = {textwrap.fill(label, characters - 10): entries[label] for label in labels if label in entries}
         add_legend(figure, wrapped, loc="outside lower center", ncols=legend_columns)
         figure.suptitle(_wrapped(title, characters - 15), fontweight="bold", fontsize=10)
@@ -70,12 +71,17 @@ def curves_png(title: str, panels: Panels, metrics: Sequence[str], styles: Mappi
 def vote_maps_png(votes: pd.DataFrame, columns: Sequence[str]) -> bytes:
     with style():
         # Placed by hand, since a layout engine would draw each of the many maps twice.
-        figure = Figure(figsize=(5.2 * len(columns), 3.5), layout="none")
+        figure = Figure(figsize=(5.2 * len(columns), 3.5))
+        figure.set_layout_engine("none")
         share = 1 / len(columns)
         for index, column in enumerate(columns):
             axes = figure.add_axes(((index + 0.12) * share, 0.13, 0.68 * share, 0.78), title=MAPS[column])
             bar = figure.add_axes(((index + 0.86) * share, 0.13, 0.025 * share, 0.78))
-            figure.colorbar(draw_vote_map(axes, votes, column), cax=bar)
+            # One round with a lone voter would otherwise make every other weight look like zero.
+            top = votes[column].astype(float).quantile(0.98)
+            cut = column == "weight" and 0 < 1.5 * top < votes[column].max()
+            image = draw_vote_map(axes, votes, column, **({"vmax": top} if cut else {}))
+            figure.colorbar(image, cax=bar, extend="max" if cut else "neither")
         return _png(figure)
 
 
@@ -91,6 +97,13 @@ def _draw_panel(
         axes.text(0.5, 0.5, "not measured", transform=axes.transAxes, ha="center", color="grey")
         axes.set_xticks([])
     return entries
+
+
+def _match_scales(panels: list[Axes]) -> None:
+    """matplotlib's shared axes cost time with the square of their number."""
+    limits = [limit for axes in panels if axes.lines for limit in axes.get_ylim()]
+    for axes in panels if limits else []:
+        axes.set_ylim(min(limits), max(limits))
 
 
 def _label(line: str, runs: list[Record]) -> str:

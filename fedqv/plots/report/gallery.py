@@ -1,5 +1,6 @@
 """Which pictures a report gets. They are most of its time and size, so their number is capped."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -32,10 +33,13 @@ def draw_gallery(sheets: Sequence[Sheet], metrics: Sequence[str], most_maps: int
 
 def _draw_curves(gallery: Gallery, sheets: Sequence[Sheet], metrics: Sequence[str]) -> None:
     room, cut = MOST_PANELS, 0
-    for sheet in sheets:
-        everything = panels_of(sheet)
+    panels_by_sheet = [panels_of(sheet) for sheet in sheets]
+    every_line = {line: None for panels in panels_by_sheet for lines in panels.values() for line in lines}
+    for sheet, everything in zip(sheets, panels_by_sheet, strict=True):
         shown = list(everything)[: min(room, MOST_PANELS_IN_A_FIGURE)]
-        styles = method_styles(list(dict.fromkeys(line for panel in shown for line in everything[panel]))[:MOST_LINES])
+        commonest = dict(Counter(line for panel in shown for line in everything[panel]).most_common(MOST_LINES))
+        # While there are styles enough, a line keeps its own in every figure.
+        styles = method_styles(every_line if len(every_line) <= MOST_LINES else commonest)
         panels = {panel: {line: runs for line, runs in everything[panel].items() if line in styles} for panel in shown}
         panels = {panel: lines for panel, lines in panels.items() if lines}
         cut += sum(map(len, everything.values())) - sum(map(len, panels.values()))

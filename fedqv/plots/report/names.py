@@ -35,7 +35,11 @@ class _Value:
 def name_values(
     records: Sequence[Record], keys: Collection[str], labelled: Sequence[LabelledAxis], always: str = ""
 ) -> dict[Record, str]:
-    """Each run's name on the axis that holds `keys`. The setting `always` is spelt out even if it does not vary."""
+    """Each run's name on the axis that holds `keys`.
+
+    The setting `always` is spelt out even if it does not vary. A title has none, and is kept short by passing over
+    what most titles share.
+    """
     by_settings: dict[object, _Value] = {}
     for record in records:
         own = {key: value for key, value in record.settings.items() if key in keys}
@@ -95,8 +99,10 @@ def _add_details(values: list[_Value], always: str) -> None:
         for key, text in value.settings.items():
             if key not in value.told or parent_of(key) not in value.settings:
                 seen[among(value, key)].add(text)
+    counts = Counter(item for value in values for item in value.settings.items())
+    usual = set() if always else {item for item, count in counts.items() if count > len(values) / 2}
     for value in values:
-        untold = [key for key in value.settings if key not in value.told]
+        untold = [key for key, text in value.settings.items() if key not in value.told and (key, text) not in usual]
         keys = [key for key in untold if len(seen[among(value, key)]) > 1 or key == always]
         in_use = [key for key in keys if value.settings[key] != NULL]
         value.details = [_detail(key, value.settings) for key in (in_use if in_use or value.words else keys)]

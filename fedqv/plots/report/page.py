@@ -2,6 +2,7 @@
 
 import base64
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
@@ -26,6 +27,7 @@ def render_page(
         lstrip_blocks=True,
     )
     environment.filters |= {"line": one_line, "base64": lambda png: base64.b64encode(png).decode()}
+    environment.filters["untitled"] = _untitled
     records = [record for sheet in layout.sheets for record in sheet.records]
     values = distinct_values(record.settings for record in records)
     shared = [[key, *found] for key, found in values.items() if len(found) == 1]
@@ -51,6 +53,11 @@ def tally(records: Sequence[Record]) -> str:
             remark = f" ({collapsed} of them collapsed)" if status == "finished" and collapsed else ""
             parts.append(f"{count} {status}{remark}")
     return f"{len(records)} run{'s' if len(records) > 1 else ''}: {', '.join(parts)}"
+
+
+def _untitled(table: Table, title: str) -> Table:
+    """On the page a heading gives the sheet's title."""
+    return replace(table, caption=table.caption.removeprefix(f"{title}: "))
 
 
 def _list_of_runs(layout: Layout) -> Table:

@@ -4,6 +4,7 @@ import os
 import re
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import cached_property
 from pathlib import Path
 
 import pandas as pd
@@ -37,7 +38,7 @@ class Record:
     def finished(self) -> bool:
         return self.status == "finished"
 
-    @property
+    @cached_property
     def collapsed(self) -> bool:
         return self.finished and self.value("collapsed", 1) == 1
 
@@ -60,7 +61,8 @@ class Record:
 
 def read_records(folder: Path) -> tuple[list[Record], list[str]]:
     """The runs from oldest to newest, and a note on each folder that could not be read in full."""
-    records, notes = [], []
+    records: list[Record] = []
+    notes: list[str] = []
     try:
         runs = store.find_runs(folder)
         found = {run.path for run in runs}

@@ -87,7 +87,7 @@ def _table_files(comparisons: Sequence[Comparison]) -> dict[str, str]:
     return {
         "report-tables.md": "\n".join(table.markdown() for table in tables),
         "report-tables.csv": Table(["group", "row", "column", *NUMBER_COLUMNS], numbers).csv(),
-        "report-tables.tex": "\n".join(table.latex() for table in tables),
+        "report-tables.tex": "\n\\bigskip\n\n".join(table.latex() for table in tables),
     }
 
 
