@@ -1,0 +1,1 @@
+"""fedqv's aggregators in other frameworks. Each subpackage needs an extra of the same name."""
