@@ -5,6 +5,9 @@ import pytest
 # Flower reads the first of these when it is imported.
 os.environ.update(FLWR_TELEMETRY_ENABLED="0", FLWR_DISABLE_UPDATE_CHECK="1")
 
+# --doctest-modules would import it even where Flower is not installed.
+collect_ignore = ["fakes.py"]
+
 
 @pytest.fixture
 def in_server_app(monkeypatch, tmp_path):
