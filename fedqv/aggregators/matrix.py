@@ -1,7 +1,7 @@
 """Arithmetic on a round's (parties, parameters) matrix.
 
 It runs in blocks of columns, which bounds the memory and stays in the cache, and without BLAS, so that no result
-depends on the number of threads. Squares are summed in float64, where no float32 value overflows.
+depends on the number of threads. Sums of squares are float64, where no float32 value overflows.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -51,9 +51,14 @@ def mixed(rows: Tensor, shares: Tensor) -> Tensor:
 
 def norms(rows: Tensor, origin: Tensor | None = None) -> Tensor:
     """(n,) float64: each row's length, or its distance from `origin`."""
-    total = np.zeros(len(rows))
-    for block in _double_blocks(rows, origin):
-        total += np.einsum("ij,ij->i", block, block)
+    values, total = rows.numpy(), np.zeros(len(rows))
+    with np.errstate(over="ignore"):
+        for columns in column_blocks(values.shape[1], max(16, len(values))):
+            block = values[:, columns] if origin is None else values[:, columns] - origin.numpy()[columns]
+            total += np.einsum("ij,ij->i", block, block)
+    # Squaring in float32 is several times faster, and leaves its range only for the rare row that is redone here.
+    for row in np.flatnonzero((total < 1e-20) | np.isinf(total)):
+        total[row] = gram([rows[row]], origin).item()
     return torch.from_numpy(np.sqrt(total))
 
 

@@ -10,7 +10,8 @@ from torch import Tensor
 from fedqv.aggregators.arguments import whole
 from fedqv.aggregators.averages import FixedWeights
 from fedqv.aggregators.base import Aggregator
-from fedqv.aggregators.matrix import clip_factors, lowest, mixed, norms, squared_distances
+from fedqv.aggregators.matrix import clip_factors, lowest, mixed, norms, squared_distances, weighted_sum
+from fedqv.aggregators.weighted import Claims, WeightedMean, checked_weighing
 from fedqv.errors import ConfigError, require
 from fedqv.randomness import stream
 from fedqv.reports import Outcome, Reports
@@ -151,7 +152,13 @@ class ARC(_Wrapper):
         f = min(self.f, count // 2)
         lengths = norms(reports.updates)
         factors = clip_factors(lengths, float(lengths.sort(descending=True).values[2 * f * (count - f) // count]))
-        outcome = self.rule(replace(reports, updates=reports.updates * factors[:, None].to(reports.updates.dtype)))
+        if isinstance(self.rule, WeightedMean) and self.rule.reads_updates() is None:
+            # A weighted mean needs no clipped copy of the updates.
+            weighing = checked_weighing(self.rule, Claims.of(reports))
+            update = weighted_sum(reports.updates, weighing.weights * factors)
+            outcome = Outcome(update, weighing.weights, weighing.details)
+        else:
+            outcome = self.rule(replace(reports, updates=reports.updates * factors[:, None].to(reports.updates.dtype)))
         return replace(outcome, details=outcome.details | {"arc_factor": factors})
 
 

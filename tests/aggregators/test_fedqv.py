@@ -33,9 +33,11 @@ def test_the_update_is_the_mean_weighted_by_votes():
 )
 def test_each_argument_reaches_the_vote(arguments):
     reports = example()
-    budgets = FedQV(budget=7, **arguments)(reports).details["budget"]
-    assert budgets.equal(cast_votes(reports.scores, reports.sizes, torch.full((5,), 7), **arguments).budgets)
-    assert not budgets.equal(FedQV(budget=7)(reports).details["budget"])
+    details, usual = FedQV(budget=7, **arguments)(reports).details, FedQV(budget=7)(reports).details
+    ballot = cast_votes(reports.scores, reports.sizes, torch.full((5,), 7), **arguments)
+    assert details["budget"].equal(ballot.budgets)
+    assert details["vote"].equal(ballot.votes)
+    assert not (ballot.budgets.equal(usual["budget"]) and ballot.votes.equal(usual["vote"]))
 
 
 def test_budgets_follow_party_ids_however_large():

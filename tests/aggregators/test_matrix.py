@@ -31,7 +31,7 @@ def test_blocks_add_up_to_the_whole():
     exact = rows.double()
     close(matrix.weighted_sum(rows, mixing[0]), mixing[0] @ exact, atol=1e-5)
     close(matrix.mixed(rows, mixing), mixing @ exact, atol=1e-5)
-    close(matrix.norms(rows, origin), (exact - origin).norm(dim=1))
+    close(matrix.norms(rows, origin), (exact - origin).norm(dim=1), atol=1e-4)
     close(matrix.dots(rows, origin), exact @ origin.double())
     close(matrix.gram(rows, origin), (exact - origin) @ (exact - origin).T)
     close(matrix.squared_distances(rows), (exact[:, None] - exact).square().sum(dim=2))
@@ -42,3 +42,10 @@ def test_distances_are_exact_when_updates_are_tiny_beside_the_weights():
     models = 0.05 + 1e-5 * noise(10, 5000)
     exact = (models.double()[:, None] - models.double()).square().sum(dim=2)
     torch.testing.assert_close(matrix.squared_distances(models), exact, rtol=1e-12, atol=0)
+
+
+@pytest.mark.filterwarnings("error")
+def test_norms_neither_overflow_nor_underflow():
+    rows = torch.tensor([[3e30, 4e30], [3e-30, 4e-30], [3, 4], [0, 0]])
+    assert matrix.norms(rows).tolist() == pytest.approx([5e30, 5e-30, 5, 0], rel=1e-6, abs=0)
+    assert matrix.norms(torch.tensor([[3e38]]), torch.tensor([-3e38])).item() == pytest.approx(6e38)

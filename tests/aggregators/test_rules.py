@@ -192,6 +192,7 @@ def test_under_bucketing_one_member_pays_for_each_vote():
 
 def test_arc_clips_the_longest_to_the_next():
     close(ARC(f=2)(reports_of([1, -2, 3, -40, 500])).update, [(1 - 2 + 3 - 3 + 3) / 5])
+    close(ARC(f=2, rule=TrimmedMean())(reports_of([1, -2, 3, -40, 500])).update, [(1 - 2 + 3) / 3])
 
 
 def test_wrappers_nest_and_speak_for_their_rule():
