@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from fedqv.errors import StoreError
@@ -19,7 +19,8 @@ def replacing(target: Path) -> Iterator[Path]:
         cause = error.strerror or error
         raise StoreError(f"cannot write {target}: {cause}; mend that and run the command again") from error
     finally:
-        draft.unlink(missing_ok=True)
+        with suppress(OSError):
+            draft.unlink()
 
 
 def write_text(target: Path, text: str) -> None:

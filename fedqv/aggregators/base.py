@@ -11,12 +11,13 @@ from torch import Tensor
 from fedqv.aggregators.matrix import spread, weighted_sum
 from fedqv.aggregators.plugins import bad_answer, blamed, private, returned_tensor, returned_weights
 from fedqv.errors import PluginError
+from fedqv.arguments import RemembersArguments
 from fedqv.reports import Outcome, Reports, Similarity
 from fedqv.screening import sound
 from fedqv.voting import shares
 
 
-class Aggregator(Callback):
+class Aggregator(RemembersArguments, Callback):
     """Turns a round's reports into an update of the global model.
 
     A subclass writes `aggregate`, and keeps anything that it remembers in `state_dict`, as tensors and builtins.

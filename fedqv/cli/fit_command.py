@@ -55,7 +55,7 @@ def _parser() -> ArgumentParser:
     parser.add_argument("--force", action="store_true", help="Redo runs that are finished.")
     parser.add_argument("--shard", metavar="K/N", help="Run only the K-th of N parts of the grid, counted from 1.")
     parser.add_argument("--executor", default="local", help="local, or ray for a cluster.")
-    parser.add_argument("--ray_address", help="The Ray cluster to join; by default Ray's own choice.")
+    parser.add_argument("--ray_address", help="HOST:PORT or auto; by default a private Ray on this machine.")
     parser.add_argument("--gpus_per_run", type=float, default=0.0, help="The share of a GPU that Ray gives each run.")
     return parser
 

@@ -115,14 +115,19 @@ class Part:
     def identity(self) -> dict[str, Any]:
         """What decides its numbers. Defaults are left out, so that a new argument does not orphan old runs."""
         arguments = {name: v.identity() if isinstance(v, Part) else v for name, v in self.arguments.items()}
-        identity: dict[str, Any] = {"class": self.class_path, "arguments": arguments}
-        if version := getattr(self.cls, "results_version", None):
-            identity["results_version"] = version
+        state = {} if self.prototype is None else {"state": state_digest(self.prototype)}
+        return {"class": self.class_path, "arguments": arguments, **self._version(), **state}
+
+    def versions(self) -> list[dict[str, Any]]:
+        """What config.yaml does not show: the code behind this part and those inside it."""
+        nested = [each for value in self.arguments.values() if isinstance(value, Part) for each in value.versions()]
+        return [version for version in (self._version(), *nested) if version]
+
+    def _version(self) -> dict[str, Any]:
+        version = {"results_version": number} if (number := getattr(self.cls, "results_version", None)) else {}
         if not is_built_in(self.cls) and self.cls not in _SHORT_NAMES:
-            identity["code"] = code_digest(self.cls)
-        if self.prototype is not None:
-            identity["state"] = state_digest(self.prototype)
-        return identity
+            version["code"] = code_digest(self.cls)
+        return version
 
 
 def is_plain(value: Any) -> bool:

@@ -44,7 +44,7 @@ def fit(
         force: Redo runs that are finished.
         shard: "K/N": only the K-th of N equal parts of the grid, counted from 1.
         executor: Where the runs go: this machine's cores, or a Ray cluster.
-        ray_address: The cluster to join; by default Ray's own choice.
+        ray_address: The cluster to join, as HOST:PORT or auto; by default a private Ray on this machine.
         gpus_per_run: The share of a GPU that Ray sets aside for each run.
         overrides: Settings, such as `rounds=5`, `data={"name": "mnist"}` or `aggregator=MyDefence()`.
     """

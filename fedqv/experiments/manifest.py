@@ -29,6 +29,7 @@ def describe_run(plan: Plan, rows: list[Row], train_seconds: float, seconds: flo
         "total_seconds": round(seconds, 3),
         "finished": datetime.now(UTC).isoformat(timespec="seconds"),
         "data_checksum": plan.data_checksum,
+        "code": plan.code,
         "versions": _versions(),
         "hardware": hardware(plan.choice.accelerator),
     }

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from fedqv.config.parse import changed_settings, to_config
+from fedqv.config.parse import PARTS, changed_settings, to_config
 from fedqv.config.parts import Part
 from fedqv.config.settings import Settings
 from fedqv.data import DATASETS, Dataset, DataSettings, FederatedData, load_dataset
@@ -34,6 +34,8 @@ class Plan:
     choice: EngineChoice
     name: str
     data_checksum: str
+    code: dict[str, str]
+    """A digest for each of model, aggregator and attack that holds a plug-in or has a results version."""
 
     @property
     def settings(self) -> Settings:
@@ -109,7 +111,9 @@ def readable_name(settings: Settings, data_name: str) -> str:
 def _plan(cell: Cell, dataset: Dataset, remote_gpu: bool) -> Plan:
     choice = engine_for(cell.settings, dataset, remote_gpu)
     identity = [recipe(cell.settings), choice.engine, choice.accelerator, dataset.checksum]
-    return Plan(cell, choice, f"{readable_name(cell.settings, dataset.name)}-{digest(identity)}", dataset.checksum)
+    code = {key: digest(versions) for key in PARTS if (versions := getattr(cell.settings, key).versions())}
+    name = f"{readable_name(cell.settings, dataset.name)}-{digest(identity)}"
+    return Plan(cell, choice, name, dataset.checksum, code)
 
 
 def _check(settings: Settings, dataset: Dataset, checked: set[str]) -> None:

@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -21,6 +21,8 @@ CHECKPOINT = "last.ckpt"
 MANIFEST = "manifest.json"
 ERROR = "error.txt"
 
+_SAFE_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+
 
 @dataclass(frozen=True)
 class Run:
@@ -31,7 +33,7 @@ class Run:
     @cached_property
     def config(self) -> dict[str, Any]:
         """The resolved settings. A model, aggregator or attack is `{"class_path": ..., "init_args": {...}}`."""
-        return self._read_mapping(CONFIG, yaml.safe_load)
+        return self._read_mapping(CONFIG, partial(yaml.load, Loader=_SAFE_LOADER))
 
     @cached_property
     def labels(self) -> dict[str, str]:

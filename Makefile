@@ -1,0 +1,53 @@
+# Every target creates the virtual environment that it needs. PYTHON=python3.12 picks the interpreter.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: install quickstart test lint test-cluster test-install reproduce figures bench
+
+install: $(VENV)/.installed
+
+quickstart: $(VENV)/.installed
+	$(BIN)/fedqv-cli fit --config configs/quickstart.yaml --out runs/quickstart
+	$(BIN)/fedqv-cli report runs/quickstart
+
+test: lint
+	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile
+
+lint: $(VENV)/.installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+test-cluster: $(VENV)/.installed-dev
+	$(BIN)/pytest -q -m cluster
+
+test-install: $(VENV)/.installed
+	scripts/check_install.sh $(BIN)/python
+
+# For part of it: make reproduce ARGS="table1_mnist --seeds 0"
+reproduce: $(VENV)/.installed
+	$(BIN)/python -m reproduce.run $(ARGS)
+
+figures: $(VENV)/.installed
+	$(BIN)/python -m paper_figures.scripts
+
+bench: $(VENV)/.installed-bench
+	$(BIN)/python -m benchmarks.steps
+	$(BIN)/python -m benchmarks.runs
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.installed: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install -e .
+	touch $@
+
+$(VENV)/.installed-dev: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install -e ".[dev,secure,flower,ray]"
+	touch $@ $(VENV)/.installed
+
+$(VENV)/.installed-bench: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install -e ".[bench,secure]"
+	touch $@ $(VENV)/.installed

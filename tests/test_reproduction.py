@@ -1,0 +1,76 @@
+import math
+from pathlib import Path
+
+import pytest
+
+from fedqv.config.parse import parse_config
+from fedqv.experiments.grid import Cell
+from fedqv.plots.statistics import summarize
+from paper_figures.scripts import __main__ as figures
+from paper_figures.scripts.claims import Check, Claim
+from paper_figures.scripts.pages import refreshed
+from paper_figures.scripts.published import comparison, verdict
+from paper_figures.scripts.tables import paper_tables
+from reproduce import results
+from reproduce.run import NAMES
+from tests.helpers import tiny
+
+
+@pytest.mark.parametrize(
+    ("published", "error", "ours", "expected"),
+    [
+        (90, math.nan, [92], "agrees"),
+        (90, math.nan, [92.1], "ours is higher"),
+        (90, 0.3, [86.7, 87.5], "agrees"),  # 2 + 2·√(0.3² + 0.4²) = 3
+        (90, 0.3, [86.5, 87.3], "ours is lower"),
+        (50, 20, [85], "agrees loosely"),
+        (50, 1, [], "not run"),
+    ],
+)
+def test_the_verdict_on_a_figure(published, error, ours, expected):
+    assert verdict(published, error, summarize(ours)) == expected
+
+
+def test_the_verdict_on_a_claim():
+    every, half, few, none = (Check("", values, bool) for values in ([1, 1], [1, 0], [1, 0, 0], []))
+    assert [check.verdict for check in (every, half, few, none)] == ["holds", "partly", "does not hold", "not run"]
+    assert [Claim("", checks).verdict for checks in ([every, none], [every, few], [few])] == [
+        "holds",
+        "partly",
+        "does not hold",
+    ]
+
+
+def test_every_published_figure_has_a_cell_with_three_seeds():
+    assert [len(runs.entries) for runs in comparison()["runs"]] == [3] * 236
+
+
+def test_every_committed_result_is_a_whole_run_of_some_config():
+    wanted = {result.file: result for name in NAMES for result in results.results_of(name)}
+    for file in set(results.RESULTS.iterdir()) - {results.STUDIES}:
+        assert len(wanted[file].metrics) == wanted[file].cell.settings.rounds
+
+
+def test_a_kept_run_reads_back(tmp_path, monkeypatch):
+    monkeypatch.setattr(results, "RESULTS", tmp_path)
+    [run] = tiny(tmp_path / "runs", attack="Backdoor")
+    settings = parse_config(run.config)
+    result = results.Result(Cell(settings, {}, {}))
+    assert not result.measured
+    results.keep(settings, run)
+    for column in ("round", "acc", "asr", "loss"):
+        assert result.metrics[column].tolist() == pytest.approx(run.metrics[column].tolist(), rel=5e-4)
+    assert result.votes["weight"].tolist() == pytest.approx(run.votes["weight"].tolist(), rel=5e-4)
+
+
+def test_the_committed_tables_are_those_of_the_committed_results():
+    generated = figures.page_tables()
+    for page in figures.PAGES:
+        assert refreshed(page, generated) == page.read_text(encoding="utf-8"), "run `make figures`"
+    for name, table in paper_tables().items():
+        assert table.latex() == Path(figures.OUTPUT, f"{name}.tex").read_text(encoding="utf-8"), "run `make figures`"
+
+
+@pytest.mark.parametrize("draw", figures.FIGURES, ids=lambda draw: draw.__name__)
+def test_every_figure_draws_measured_data(draw):
+    assert any(axes.lines or axes.images for axes in draw().axes)
