@@ -10,8 +10,8 @@ from torch import Tensor
 
 from fedqv.aggregators.matrix import spread, weighted_sum
 from fedqv.aggregators.plugins import bad_answer, blamed, private, returned_tensor, returned_weights
-from fedqv.errors import PluginError
 from fedqv.arguments import RemembersArguments
+from fedqv.errors import PluginError
 from fedqv.reports import Outcome, Reports, Similarity
 from fedqv.screening import sound
 from fedqv.voting import shares

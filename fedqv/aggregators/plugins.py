@@ -1,21 +1,17 @@
 """Guards around a user's rule: it gets its own copy of the reports, and its faults are traced to its own line."""
 
-import sysconfig
-import traceback
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import fields, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from fedqv.errors import FedQVError, PluginError
+from fedqv.errors import PluginError
 from fedqv.reports import Reports
-
-_LIBRARIES = (Path(__file__).parents[1], sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"))
+from fedqv.user_code.blame import blame
 
 
 def private(reports: Reports, rule: object) -> Reports:
@@ -27,22 +23,9 @@ def private(reports: Reports, rule: object) -> Reports:
     return replace(reports, **copies)
 
 
-@contextmanager
-def blamed(method: Callable[..., Any]) -> Iterator[None]:
+def blamed(method: Callable[..., Any]) -> AbstractContextManager[None]:
     """Turn what a bound method raises into one line that names its class, file and line."""
-    try:
-        yield
-    except FedQVError:
-        raise
-    except Exception as error:
-        frames = traceback.extract_tb(error.__traceback__)
-        home = getattr(getattr(method, "__code__", None), "co_filename", None)
-        own = [frame for frame in frames if not _in_library(frame.filename)]
-        frame = (own or [frame for frame in frames if frame.filename == home] or frames)[-1]
-        cause = " ".join(str(error).split())
-        raise PluginError(
-            f"{_name(method)} raised {type(error).__name__} at {frame.filename}:{frame.lineno}: {cause}"
-        ) from error
+    return blame(_name(method), home=getattr(getattr(method, "__code__", None), "co_filename", None))
 
 
 def bad_answer(method: Callable[..., Any], problem: str) -> PluginError:
@@ -69,10 +52,6 @@ def returned_weights(method: Callable[..., Any], value: object, count: int) -> T
     if not bool((weights.isfinite() & (weights >= 0)).all()):
         raise bad_answer(method, "returned a weight that is negative or not finite; use all 0 for an empty round")
     return weights
-
-
-def _in_library(filename: str) -> bool:
-    return filename.startswith("<frozen") or any(Path(filename).is_relative_to(folder) for folder in _LIBRARIES)
 
 
 def _name(method: Callable[..., Any]) -> str:

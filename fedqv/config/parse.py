@@ -22,13 +22,15 @@ from fedqv.errors import ConfigError, nearest, require
 PARTS: dict[str, type] = {"model": nn.Module, "aggregator": Aggregator, "attack": Attack}
 PART_LISTS: dict[str, type] = {"trainer.callbacks": Callback, "trainer.logger": Logger}
 DEFAULT_PARTS = {"aggregator": "FedQV", "attack": "NoAttack"}
-SECTIONS = {name: hint for name, hint in get_type_hints(Settings).items() if is_dataclass(hint) and hint is not Part}
+SECTIONS: dict[str, Any] = {
+    name: hint for name, hint in get_type_hints(Settings).items() if is_dataclass(hint) and hint is not Part
+}
 
 
 @cache
 def setting_hints() -> dict[str, Any]:
     """The annotation of every setting, by its dotted key."""
-    hints = {}
+    hints: dict[str, Any] = {}
     for name, hint in get_type_hints(Settings).items():
         inner = get_type_hints(hint) if name in SECTIONS else None
         hints |= {f"{name}.{key}": item for key, item in inner.items()} if inner else {name: hint}
@@ -126,7 +128,7 @@ def to_config(value: Any) -> Any:
 
 def changed_settings(settings: Any, prefix: str = "") -> dict[str, Any]:
     """By dotted key, the parts and those other settings that differ from their defaults."""
-    changed = {}
+    changed: dict[str, Any] = {}
     for field in fields(settings):
         value = getattr(settings, field.name)
         if field.name in SECTIONS and not prefix:

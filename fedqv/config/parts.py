@@ -15,10 +15,10 @@ from fedqv.aggregators import AGGREGATORS
 from fedqv.aggregators.base import Aggregator
 from fedqv.attacks import ATTACKS
 from fedqv.attacks.base import Attack
-from fedqv.blame import blame
-from fedqv.config.fingerprint import code_digest, is_built_in, state_digest
 from fedqv.errors import ConfigError
 from fedqv.models import MODELS
+from fedqv.user_code.blame import blame
+from fedqv.user_code.fingerprint import code_digest, is_built_in, state_digest
 
 # Constructor arguments of a model that come from the data, not from the config.
 FROM_DATA = ("shape", "classes", "num_classes")

@@ -6,11 +6,11 @@ from typing import Any
 
 from torch import nn
 
-from fedqv.config.fingerprint import state_digest
 from fedqv.config.parts import CATALOGUES, FROM_DATA, PYTHON_OBJECT, Part, is_plain, parameters
-from fedqv.config.plugins import import_class
 from fedqv.config.values import alternatives, typed
 from fedqv.errors import ConfigError, FedQVError, require, suggest
+from fedqv.user_code.fingerprint import state_digest
+from fedqv.user_code.importing import import_class
 
 _NOTHING = ("none", "null")
 
@@ -102,11 +102,12 @@ def _from_instance(key: str, base: type, instance: Any) -> dict[str, Any] | None
     if not hasattr(instance, "_arguments"):
         return None
     positional, named = instance._arguments
-    given = dict(zip(parameters(type(instance)), positional, strict=False)) | named
-    flat = {key: type(instance)} | {f"{key}.{name}": value for name, value in given.items()}
+    cls: type = type(instance)
+    given = dict(zip(parameters(cls), positional, strict=False)) | named
+    flat = {key: cls} | {f"{key}.{name}": value for name, value in given.items()}
     try:
         # The raw arguments are compared, since typing them may turn a 30 into a 30.0.
-        unchanged = state_digest(type(instance)(*positional, **named)) == state_digest(instance)
+        unchanged = state_digest(cls(*positional, **named)) == state_digest(instance)
         resolve_part(key, base, flat, {})
     except FedQVError:
         return None

@@ -11,7 +11,6 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from fedqv.blame import one_line
 from fedqv.data import load_dataset
 from fedqv.errors import ConfigError, DataError, StoreError, require
 from fedqv.experiments import store
@@ -22,6 +21,7 @@ from fedqv.experiments.ray_task import Files, Job, Message, read_files, release,
 from fedqv.experiments.runner import Event, claim, prepare_folder, record_failure
 from fedqv.experiments.workers import RETRY_SECONDS, Listener, available_cores
 from fedqv.federation.tracking import resolve_mode
+from fedqv.user_code.blame import one_line
 
 # A run fails when this many workers have been lost under it.
 MAX_LOSSES = 3

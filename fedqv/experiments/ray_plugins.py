@@ -13,10 +13,10 @@ from typing import Any
 
 import cloudpickle
 
-from fedqv.blame import is_library_file, one_line
-from fedqv.config.sources import imported_names
 from fedqv.errors import PluginError
 from fedqv.experiments.plan import Plan
+from fedqv.user_code.blame import is_library_file, one_line
+from fedqv.user_code.sources import imported_names
 
 
 class UserCode:

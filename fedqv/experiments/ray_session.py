@@ -15,8 +15,8 @@ from urllib.parse import urlsplit
 
 import torch
 
-from fedqv.blame import one_line
 from fedqv.errors import ConfigError, require
+from fedqv.user_code.blame import one_line
 
 CONNECT_SECONDS = 10
 _PRIVATE_ENVIRONMENT = {

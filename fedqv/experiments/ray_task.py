@@ -18,7 +18,6 @@ from unittest.mock import patch
 
 from filelock import FileLock
 
-from fedqv.blame import one_line
 from fedqv.data import Dataset
 from fedqv.errors import require
 from fedqv.experiments import store
@@ -26,6 +25,7 @@ from fedqv.experiments.plan import RESULTS_VERSION
 from fedqv.experiments.ray_plugins import importing_from
 from fedqv.experiments.runner import Event, carry_out
 from fedqv.files import replacing
+from fedqv.user_code.blame import one_line
 
 # After its first checkpoint, a run sends one to the driver at most this often.
 SNAPSHOT_SECONDS = 30

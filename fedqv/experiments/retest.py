@@ -2,6 +2,7 @@
 
 import warnings
 from pathlib import Path
+from typing import Any
 
 from fedqv.config.parse import parse_config
 from fedqv.config.parts import PYTHON_OBJECT
@@ -24,7 +25,7 @@ def evaluate_saved(folder: Path, data_root: str | None = None) -> Row:
     run = store.Run(folder)
     finished = run.status == "finished"
     checkpoint = read_checkpoint(folder / store.CHECKPOINT)
-    config = {key: value for key, value in run.config.items() if key in _NEEDED} | {"per_round": 1}
+    config: dict[str, Any] = {key: value for key, value in run.config.items() if key in _NEEDED} | {"per_round": 1}
     config["model"].pop(PYTHON_OBJECT, None)  # Its state is in the checkpoint.
     if data_root is not None:
         config["data"]["root"] = data_root

@@ -13,7 +13,6 @@ import yaml
 from filelock import FileLock, Timeout
 from threadpoolctl import threadpool_limits
 
-from fedqv.blame import blame, one_line
 from fedqv.data import Dataset, load_dataset
 from fedqv.errors import StoreError
 from fedqv.experiments import store
@@ -26,6 +25,7 @@ from fedqv.federation.tracking import WandbTracker
 from fedqv.files import write_text
 from fedqv.randomness import seeded_globals, stream_key
 from fedqv.trainers import make_trainer, run_trainer
+from fedqv.user_code.blame import blame, one_line
 
 
 class Event(NamedTuple):

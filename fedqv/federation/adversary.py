@@ -9,10 +9,10 @@ from torch import Tensor
 
 from fedqv.aggregators.base import Aggregator
 from fedqv.attacks.base import Attack, Knowledge, Scene
-from fedqv.blame import blame
 from fedqv.errors import PluginError
 from fedqv.reports import Outcome, Reports
 from fedqv.samples import Samples
+from fedqv.user_code.blame import blame
 
 
 class Adversary:

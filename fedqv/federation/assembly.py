@@ -4,7 +4,6 @@ import torch
 from torch import Tensor, nn
 
 from fedqv.aggregators.base import Aggregator
-from fedqv.blame import blame
 from fedqv.config.parts import Part
 from fedqv.config.settings import Settings
 from fedqv.data import Dataset, FederatedData
@@ -14,6 +13,7 @@ from fedqv.local.choice import EngineChoice
 from fedqv.models.flat import trainable
 from fedqv.privacy import secure
 from fedqv.randomness import seeded_globals, stream_key
+from fedqv.user_code.blame import blame
 
 
 def build_model(part: Part, dataset: Dataset, seed: int) -> nn.Module:

@@ -12,9 +12,9 @@ from lightning import LightningModule, Trainer
 from lightning.pytorch.callbacks import Checkpoint
 from lightning.pytorch.plugins.io import TorchCheckpointIO
 
-from fedqv.blame import blame
 from fedqv.errors import PluginError, StoreError
 from fedqv.files import replacing
+from fedqv.user_code.blame import blame
 
 # Saving waits until the rounds since the last save have taken this many times as long as that save did.
 WORK_PER_SAVE = 100

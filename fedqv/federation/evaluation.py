@@ -9,12 +9,12 @@ from torchmetrics import Metric
 
 from fedqv.attacks import Backdoor
 from fedqv.attacks.base import Attack, Trigger
-from fedqv.blame import blame
 from fedqv.errors import ConfigError, PluginError
 from fedqv.local.engine import Engine
 from fedqv.metrics import Accuracy, AttackSuccessRate, predicted_classes
 from fedqv.models.flat import FlatModel
 from fedqv.samples import Samples
+from fedqv.user_code.blame import blame
 
 
 def measured_trigger(attack: Attack, shape: tuple[int, ...], classes: int) -> Trigger | None:

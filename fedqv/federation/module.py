@@ -10,7 +10,6 @@ from torch import Tensor, nn
 
 from fedqv.aggregators.base import Aggregator
 from fedqv.attacks.base import Scene
-from fedqv.blame import blame
 from fedqv.config.settings import Settings
 from fedqv.data import FederatedData
 from fedqv.federation.adversary import Adversary
@@ -23,6 +22,7 @@ from fedqv.privacy import protect
 from fedqv.randomness import seed_globals, stream_key
 from fedqv.reports import Outcome, Reports, similarity_scores
 from fedqv.samples import Samples
+from fedqv.user_code.blame import blame
 
 
 class Federation(LightningModule):

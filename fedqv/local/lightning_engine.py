@@ -24,7 +24,7 @@ class LightningEngine:
     def __init__(self, model: nn.Module, local: LocalSettings, accelerator: str = "cpu") -> None:
         model = copy.deepcopy(model)
         if getattr(model, "channels_last", False):
-            model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+            model.to(memory_format=torch.channels_last)
         self.module = model if isinstance(model, LightningModule) else Party(model, local)
         self.local = local
         self.steps = _Steps()

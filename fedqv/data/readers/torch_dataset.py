@@ -1,13 +1,9 @@
 """A user's class: a torch Dataset of (x, y) or (x, y, party)."""
 
-import importlib
 import inspect
-import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import partial
-from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -19,14 +15,17 @@ from fedqv.data.readers.arrays import Arrays, to_dataset
 from fedqv.data.source import Source, one_line
 from fedqv.errors import DataError, FedQVError, suggest
 from fedqv.randomness import seeded_torch, stream_key
-
-_imported_source: dict[Path, bytes] = {}
+from fedqv.user_code.importing import import_user_module
+from fedqv.user_code.sources import user_modules
 
 
 def locate(class_path: str) -> Source:
     module_name, _, name = class_path.rpartition(".")
-    with _users_code(f"data.name {class_path!r} is not a file, and importing {module_name}"):
-        module, files = _import(module_name)
+    try:
+        module = import_user_module(f"data.name {class_path!r} is not a file", module_name)
+    except FedQVError as error:
+        raise DataError(str(error)) from error
+    files = sorted(file for name, file in user_modules(module).items() if name != "__main__")
     if not callable(factory := getattr(module, name, None)):
         known = [key for key, value in vars(module).items() if inspect.isclass(value)]
         raise DataError(f"data.name: {module_name} has no class {name!r}; {suggest(name, known)}")
@@ -34,37 +33,15 @@ def locate(class_path: str) -> Source:
     return Source(f"{class_path} in {files}", files, partial(_read, class_path, factory), None, version=factory)
 
 
-def _import(name: str) -> tuple[ModuleType, list[Path]]:
-    """The module as its file is now."""
-    importlib.invalidate_caches()
-    module = importlib.import_module(name)
-    path = Path(getattr(module, "__file__", None) or "")
-    if name == "__main__" or not path.is_file():
-        return module, []
-    source = path.read_bytes()
-    if _imported_source.setdefault(path, source) != source:
-        # Bytecode is trusted while the source's size and its time in whole seconds are unchanged.
-        with suppress(OSError):
-            Path(getattr(module.__spec__, "cached", None) or "").unlink()
-        module = importlib.reload(module)
-        _imported_source[path] = source
-    return module, [path]
-
-
 @contextmanager
 def _users_code(doing: str) -> Iterator[None]:
-    """Run it with the current folder importable, and name it in whatever it raises."""
-    folder = str(Path.cwd())
-    sys.path.insert(0, folder)
+    """Name it in whatever it raises."""
     try:
         yield
     except FedQVError:
         raise
     except Exception as error:
         raise DataError(f"{doing} raised {type(error).__name__}: {one_line(error)}") from error
-    finally:
-        with suppress(ValueError):
-            sys.path.remove(folder)
 
 
 def _read(class_path: str, factory: Any) -> Dataset:

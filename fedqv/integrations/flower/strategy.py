@@ -13,7 +13,6 @@ from flwr.serverapp import Grid
 from flwr.serverapp.strategy import Result, Strategy
 from torch import Tensor, nn
 
-from fedqv.blame import blame
 from fedqv.errors import ConfigError, PluginError, StoreError, require
 from fedqv.integrations.flower.checkpoint import read_checkpoint, save_checkpoint
 from fedqv.integrations.flower.exchange import connected_nodes, exchange, logger
@@ -34,6 +33,7 @@ from fedqv.integrations.flower.replies import (
 from fedqv.models.flat import FlatModel
 from fedqv.randomness import seeded_globals, stream, stream_key
 from fedqv.reports import Outcome, Reports
+from fedqv.user_code.blame import blame
 
 if TYPE_CHECKING:
     from fedqv.aggregators.base import Aggregator

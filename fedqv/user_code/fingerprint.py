@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from fedqv.config.sources import is_users, user_modules
+from fedqv.user_code.sources import is_users, user_modules
 
 _CONSTANTS = (str, bytes, int, float, complex, type(None), np.generic, Path)
 

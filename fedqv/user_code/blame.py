@@ -30,13 +30,17 @@ def one_line(error: BaseException) -> str:
 
 
 @contextmanager
-def blame(who: str) -> Iterator[None]:
-    """Turn any unplanned exception into a PluginError that starts with `who`."""
+def blame(who: str, home: str | None = None) -> Iterator[None]:
+    """Turn any unplanned exception into a PluginError that starts with `who`.
+
+    It names the innermost line of the user's code, or else of the file `home`, for a plug-in in an installed package.
+    """
     try:
         yield
     except FedQVError:
         raise
     except Exception as error:
-        frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not is_library_file(frame.filename)]
-        place = f" ({Path(frames[-1].filename).name}, line {frames[-1].lineno})" if frames else ""
-        raise PluginError(f"{who} raised {one_line(error)}{place}") from error
+        frames = traceback.extract_tb(error.__traceback__)
+        own = [f for f in frames if not is_library_file(f.filename)] or [f for f in frames if f.filename == home]
+        place = f" at {own[-1].filename}:{own[-1].lineno}" if own else ""
+        raise PluginError(f"{who} raised {type(error).__name__}{place}: {' '.join(str(error).split())}") from error

@@ -9,9 +9,9 @@ from types import CodeType, ModuleType
 from typing import Any
 
 from fedqv import _IMPORTED_AT
-from fedqv.blame import blame, is_library_file
-from fedqv.config.sources import user_modules
 from fedqv.errors import ConfigError, suggest
+from fedqv.user_code.blame import blame, is_library_file
+from fedqv.user_code.sources import user_modules
 
 # The source that each user module was run from, by module name.
 _loaded: dict[str, tuple[Path, bytes]] = {}
@@ -39,7 +39,7 @@ class _UserFinder:
 def import_class(key: str, class_path: str) -> type:
     """The class at `module.Class`. The module may be a file in the current folder."""
     module_name, _, name = class_path.replace(".py:", ".").replace(":", ".").replace("/", ".").rpartition(".")
-    module = _import_module(key, module_name.strip("."))
+    module = import_user_module(key, module_name.strip("."))
     found = getattr(module, name, None)
     if not inspect.isclass(found):
         classes = [known for known, member in vars(module).items() if inspect.isclass(member)]
@@ -47,11 +47,12 @@ def import_class(key: str, class_path: str) -> type:
     return found
 
 
-def _import_module(key: str, name: str) -> ModuleType:
+def import_user_module(key: str, name: str) -> ModuleType:
+    """The module as its file, and the files that it imports, are now."""
     if str(Path.cwd()) not in sys.path:
         sys.path.insert(0, str(Path.cwd()))
     _forget_edited_modules()
-    if name in sys.modules and name not in _loaded:
+    if name in sys.modules and not isinstance(getattr(sys.modules[name], "__loader__", None), _SourceLoader):
         _forget_if_outdated(name)
     if name in sys.modules:
         return sys.modules[name]

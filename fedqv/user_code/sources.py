@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 from types import ModuleType
 
-from fedqv.blame import is_library_file
+from fedqv.user_code.blame import is_library_file
 
 
 def is_users(module: ModuleType | None) -> bool:

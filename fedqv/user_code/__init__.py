@@ -1,0 +1,1 @@
+"""Importing, identifying and blaming the code that users plug in."""
