@@ -124,7 +124,7 @@ def compare(model: nn.Module, job: Job, local: LocalSettings, peers: dict[str, A
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="*", default=["cnn", "resnet18"])
-    parser.add_argument("--turns", type=int, default=5)
+    parser.add_argument("--turns", type=int, default=3)
     options = parser.parse_args()
     torch.set_num_threads(1)
     print(hardware(), f"torch {torch.__version__}")
@@ -133,7 +133,7 @@ def main() -> None:
             peers = {"plain loop": plain_loop, "pfl": pfl_loop}
             compare(CNN(), one_party("mnist", 600), LocalSettings(), peers, options.turns)
         if "resnet18" in options.models:
-            job = one_party("cifar10", 200)
+            job = one_party("cifar10", 500)
             compare(ResNet18(), job, LocalSettings(epochs=1), {"plain loop": plain_loop}, options.turns)
 
 

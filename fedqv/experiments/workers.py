@@ -16,6 +16,7 @@ import cloudpickle
 
 from fedqv.experiments.plan import Plan
 from fedqv.experiments.runner import Event, attempt, record_failure
+from fedqv.federation.tracking import import_wandb, resolve_mode
 
 Listener = Callable[[Plan, Event], None]
 
@@ -34,12 +35,12 @@ def available_cores() -> int:
 def run_locally(plans: Sequence[Plan], force: bool, listener: Listener) -> None:
     on_gpu = any(plan.choice.accelerator == "cuda" for plan in plans)
     workers = plans[0].settings.workers or (DEFAULT_GPU_WORKERS if on_gpu else available_cores())
+    forking = CAN_FORK and not on_gpu
+    if forking or len(plans) == 1:
+        _load_once(plans)
     if len(plans) == 1:
         _run_here(plans[0], force, workers, listener)
         return
-    forking = CAN_FORK and not on_gpu
-    if forking:
-        _load_once(plans)
     count = min(workers, len(plans))
     _Pool(plans, force, workers // count, "fork" if forking else "spawn").run(count, listener)
 
@@ -55,11 +56,11 @@ def _run_here(plan: Plan, force: bool, threads: int, listener: Listener) -> None
 
 
 def _load_once(plans: Sequence[Plan]) -> None:
-    """What every worker would otherwise load for itself."""
+    """What every worker would otherwise load for itself, and count in its first run's time."""
     import torch._dynamo  # noqa: F401  (the first optimiser imports it)
 
-    if any(plan.settings.wandb.mode != "disabled" for plan in plans):
-        import wandb  # noqa: F401
+    if any(resolve_mode(mode) != "disabled" for mode in {plan.settings.wandb.mode for plan in plans}):
+        import_wandb()
     if any(plan.choice.engine == "fused" for plan in plans):
         from fedqv.local.fused.engine import warm_up
 

@@ -23,6 +23,14 @@ _MODES: dict[str, Mode] = {"online": "online", "offline": "offline", "dryrun": "
 _LONGEST_JOB_TYPE = 64
 
 
+def import_wandb() -> Any:
+    """It is slow to import, and reports its own errors to its makers unless told otherwise."""
+    os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
+    import wandb
+
+    return wandb
+
+
 def resolve_mode(mode: str) -> Mode:
     """What `auto` means here. It only reads: `wandb.login()` would prompt, and write files."""
     stored = _stored_settings()
@@ -81,9 +89,7 @@ class WandbTracker(Callback):
                 warnings.warn(f"W&B could not start {attempt} ({error}); metrics.csv is not affected", stacklevel=1)
 
     def _start(self, mode: Any) -> None:
-        os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
-        import wandb
-
+        wandb = import_wandb()
         if mode == "offline":
             # An offline run cannot be continued, so the whole history is logged again and the stump removed.
             for stump in self.folder.glob("wandb/offline-run-*"):
