@@ -216,7 +216,7 @@ def test_workers_forget_a_helper_that_was_edited():
     assert not Run(before[0].folder).metrics.equals(Run(after[0].folder).metrics)
 
 
-@pytest.mark.parametrize(("order", "reason"), [("raise", "as ordered (ray_mishap.py, line"), ("exit", "SystemExit: 3")])
+@pytest.mark.parametrize(("order", "reason"), [("raise", "ray_mishap.py:16: as ordered"), ("exit", "SystemExit: 3")])
 def test_a_run_that_raises_fails_alone_and_resumes_later(order, reason):
     settings = with_mishap(order)
     faulty, sound = *plans_for(**settings), *plans_for(seed=1)
