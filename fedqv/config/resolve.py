@@ -6,6 +6,7 @@ from typing import Any
 
 from torch import nn
 
+from fedqv.arguments import RemembersArguments
 from fedqv.config.parts import CATALOGUES, FROM_DATA, PYTHON_OBJECT, Part, is_plain, parameters
 from fedqv.config.values import alternatives, typed
 from fedqv.errors import ConfigError, FedQVError, require, suggest
@@ -99,10 +100,11 @@ def find_class(key: str, base: type, chosen: Any) -> type:
 
 def _from_instance(key: str, base: type, instance: Any) -> dict[str, Any] | None:
     """The flat settings that make an object equal to this one, if there are any."""
-    if not hasattr(instance, "_arguments"):
-        return None
-    positional, named = instance._arguments
     cls: type = type(instance)
+    takes_nothing = isinstance(instance, RemembersArguments) and not parameters(cls)
+    if not (hasattr(instance, "_arguments") or takes_nothing):
+        return None
+    positional, named = getattr(instance, "_arguments", ((), {}))
     given = dict(zip(parameters(cls), positional, strict=False)) | named
     flat = {key: cls} | {f"{key}.{name}": value for name, value in given.items()}
     try:

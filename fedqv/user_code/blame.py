@@ -13,7 +13,7 @@ from fedqv.errors import FedQVError, PluginError
 _LIBRARY_FOLDERS = [
     Path(folder).resolve()
     for folder in (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
-] + [Path(__file__).resolve().parent]
+] + [Path(__file__).resolve().parents[1]]
 
 
 @cache

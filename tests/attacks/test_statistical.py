@@ -55,4 +55,5 @@ def test_agrees_with_byzfl(attackers, attack, name, argument):
     oracle = getattr(pytest.importorskip("byzfl"), name)(argument)
     knowledge = random_knowledge(attackers, 10 - attackers)
     expected = oracle(knowledge.benign.updates.double()).float().repeat(attackers, 1)
-    torch.testing.assert_close(attack.poison_updates(knowledge), expected, rtol=1e-6, atol=1e-10)
+    # ByzFL computes in float32, so its error follows the largest terms, not each result.
+    torch.testing.assert_close(attack.poison_updates(knowledge), expected, rtol=0, atol=1e-6 * expected.abs().max())

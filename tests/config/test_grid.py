@@ -114,6 +114,8 @@ def test_a_runs_name_follows_its_numbers_and_nothing_else():
     assert {name(**overrides) for overrides in same} == {plain}
     other = [{"rounds": 9}, {"local.lr": 0.1}, {"engine": "lightning"}, {"aggregator.theta": 0.1}, {"privacy.clip": 1}]
     assert len({plain, *(name(**overrides) for overrides in other)}) == 6
+    assert name(aggregator=FedAvg()) == name(aggregator="FedAvg")
+    assert name(aggregator=FedQV(defence=MultiKrum(2))) == name(aggregator={"defence": "MultiKrum", "defence.f": 2})
     assert name(aggregator=FedQV(theta=0.1)) == name(**{"aggregator.theta": "1e-1"})
 
 

@@ -81,6 +81,7 @@ def test_an_edit_gives_a_new_run_with_new_numbers(mine, edited):
     file = mine.parent / edited
     file.write_text(file.read_text().replace("1.0 *", "0.0 *").replace("G = 1.0", "G = 0.0"))
     [after] = tiny("runs", aggregator="mine.Damped")
+    assert sys.modules["fedqv.aggregators.base"].Aggregator is Aggregator
     assert after.path != before.path
     assert after.manifest["code"]["aggregator"] != before.manifest["code"]["aggregator"]
     assert after.metrics["loss"].nunique() == 1 < before.metrics["loss"].nunique()
