@@ -1,5 +1,5 @@
 # Three readings of the vote beside FedAvg, without attack: fedqv's default, the paper to the letter, the authors' code.
-# 24 runs, half of them shared with Figure 2a: about a quarter of an hour of one core.
+# 24 runs, half of them shared with Figure 2a: about 20 minutes of one core.
 grid:
   data.name: [mnist, fashion-mnist]
   aggregator:

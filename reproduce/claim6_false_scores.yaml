@@ -1,5 +1,5 @@
 # Is the true score the best one to report? The same label flippers, with honest scores and with colluding ones.
-# 12 runs, half of them shared with Table 1: about six minutes of one core.
+# 12 runs, half of them shared with Table 1: about 10 minutes of one core.
 aggregator: FedQV
 malicious: 0.3
 grid:

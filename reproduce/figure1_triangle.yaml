@@ -1,5 +1,5 @@
 # Figure 1: accuracy over the simplex of fixed weights, for two honest parties and an attacker with twice their data.
-# 48 runs: about half an hour of one core.
+# 48 runs: about 35 minutes of one core.
 rounds: 10
 per_round: 3
 data:

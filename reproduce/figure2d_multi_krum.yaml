@@ -1,5 +1,5 @@
 # Figure 2d: Multi-Krum, alone and under FedQV, against the untargeted attacks.
-# 48 runs: about half an hour of one core.
+# 48 runs: about 40 minutes of one core.
 malicious: 0.3
 grid:
   data.name: [mnist, fashion-mnist]

@@ -1,5 +1,5 @@
 # Figure 5: FedQV's budget and threshold under Backdoor. A threshold of 0.5 lets nobody vote.
-# 75 runs: about forty minutes of one core.
+# 75 runs: about an hour of one core.
 data:
   name: mnist
 aggregator: FedQV

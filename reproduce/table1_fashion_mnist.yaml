@@ -1,5 +1,5 @@
 # Table 1, Fashion-MNIST: FedAvg and FedQV under the ten attacks.
-# 60 runs: about half an hour of one core.
+# 60 runs: about 50 minutes of one core.
 data:
   name: fashion-mnist
 malicious: 0.3

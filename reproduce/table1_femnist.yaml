@@ -1,5 +1,5 @@
 # Table 1, FEMNIST: FedAvg and FedQV under the ten attacks.
-# 60 runs: about a quarter of an hour of one core.
+# 60 runs: about 20 minutes of one core.
 data:
   name: femnist
 malicious: 0.3

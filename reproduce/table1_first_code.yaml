@@ -1,5 +1,5 @@
 # Table 1's Krum and Trim rows as the authors' first code (June 2022) ran them: its rule and its two attacks.
-# 24 runs: about a quarter of an hour of one core.
+# 24 runs: about 20 minutes of one core.
 malicious: 0.3
 grid:
   data.name: [mnist, fashion-mnist]

@@ -1,5 +1,5 @@
 # Table 1, MNIST: FedAvg and FedQV under the ten attacks.
-# 60 runs: about half an hour of one core.
+# 60 runs: about 50 minutes of one core.
 data:
   name: mnist
 malicious: 0.3

@@ -1,5 +1,5 @@
 # Table 2: three defences, alone and under FedQV. The paper names no data set; its figures fit Fashion-MNIST.
-# 162 runs: about an hour and a half of one core.
+# 162 runs: about two and a quarter hours of one core.
 data:
   name: fashion-mnist
 grid:

@@ -1,5 +1,5 @@
 # Table 4: Backdoor on Fashion-MNIST as the parties' data grows more alike (a larger alpha is more uniform).
-# 30 runs: about a quarter of an hour of one core.
+# 30 runs: about 25 minutes of one core.
 data:
   name: fashion-mnist
 attack: Backdoor

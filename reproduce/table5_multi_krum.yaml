@@ -1,5 +1,5 @@
 # Table 5: Multi-Krum, alone and under FedQV, against the targeted attacks.
-# 24 runs: about a quarter of an hour of one core.
+# 24 runs: about 20 minutes of one core.
 malicious: 0.3
 grid:
   data.name: [mnist, fashion-mnist]

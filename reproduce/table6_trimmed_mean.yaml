@@ -1,5 +1,5 @@
 # Table 6: the trimmed mean, alone and under FedQV, against few attackers. Fashion-MNIST is inferred, as for Table 2.
-# 36 runs, half of them shared with Table 2: about twenty minutes of one core.
+# 36 runs, half of them shared with Table 2: about 30 minutes of one core.
 data:
   name: fashion-mnist
 grid:
