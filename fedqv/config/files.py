@@ -1,5 +1,6 @@
 """Reading YAML, within limits and with errors that name the place."""
 
+from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ MERGE_TAG = "tag:yaml.org,2002:merge"
 class _Loader(yaml.SafeLoader):
     """Refuses deep nesting, aliases that multiply, and a key given twice, of which YAML would keep the last."""
 
-    def __init__(self, text: str | bytes) -> None:
+    def __init__(self, text: str) -> None:
         super().__init__(text)
         self.depth = 0
         self.values = 0
@@ -63,12 +64,15 @@ def _refuse_repeated_keys(node: yaml.Node) -> None:
 def parse_yaml(text: str | bytes, source: str) -> Any:
     """Parse YAML. Bytes may be UTF-8 or UTF-16, with or without a byte order mark."""
     try:
-        return yaml.load(text, _Loader)
+        if isinstance(text, bytes):
+            text = text.decode("utf-16" if text.startswith((BOM_UTF16_LE, BOM_UTF16_BE)) else "utf-8-sig")
+        # Text pasted from a web page has no-break spaces, which YAML would take for letters.
+        return yaml.load(text.replace("\N{NO-BREAK SPACE}", " "), _Loader)
     except yaml.MarkedYAMLError as error:
         place = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
         hint = "; indent with spaces, not tabs" if "'\\t'" in str(error.problem) else ""
         raise ConfigError(f"{source}: {place}not valid YAML ({error.problem}){hint}") from None
-    except yaml.YAMLError:
+    except (yaml.YAMLError, UnicodeError):
         raise ConfigError(f"{source}: not UTF-8 text; save it as UTF-8") from None
     except ValueError as error:
         raise ConfigError(f"{source}: {error}") from None
@@ -82,7 +86,6 @@ def read_config(path: Path) -> dict[str, Any]:
         raise ConfigError(f"cannot read the config {path}: {error.strerror}; check the path") from None
     require(len(text) <= MAX_BYTES, f"{path} is larger than {MAX_BYTES // 1024} KiB, the limit for a config")
     content = parse_yaml(text, str(path))
-    if content is None:
-        return {}
+    require(content is not None, f"{path} is empty; put settings in it, or leave it out for the defaults")
     require(isinstance(content, dict), f"{path} must hold settings, one on a line, such as `rounds: 100`")
     return content

@@ -1,6 +1,8 @@
 """From what a user wrote about a part to a checked Part."""
 
 import inspect
+import re
+import unicodedata
 from collections.abc import Mapping
 from typing import Any
 
@@ -83,7 +85,7 @@ def find_class(key: str, base: type, chosen: Any) -> type:
     if isinstance(chosen, str):
         catalogue = next((names for kind, names in CATALOGUES.items() if issubclass(base, kind)), {})
         by_spelling = {_spelling(name): cls for name, cls in catalogue.items()}
-        if "." in chosen or ":" in chosen:
+        if re.search(r"\w[.:]\w", chosen):
             cls = import_class(key, chosen)
         elif _spelling(chosen) in by_spelling:
             cls = by_spelling[_spelling(chosen)]
@@ -145,4 +147,4 @@ def _same(value: Any, default: Any) -> bool:
 
 
 def _spelling(name: str) -> str:
-    return "".join(filter(str.isalnum, name)).lower()
+    return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", name))).lower()

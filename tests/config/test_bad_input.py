@@ -41,6 +41,7 @@ BAD_FLAGS = [
 BAD_FILES = [
     ("rounds: 3\nrounds: 4\n", "line 2: 'rounds' is given twice"),
     ("local:\n\tlr: 0.1\n", "tabs"),
+    ("# nothing\n", "is empty"),
     ("- rounds\n", "must hold settings"),
     ("grid:\n  seed: 3\n", "grid.seed must be a list"),
     ("grid:\n  seed: []\n", "grid.seed is empty"),
@@ -88,7 +89,7 @@ def test_an_unknown_command(cli, folder):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 @pytest.mark.parametrize(("written", "meant"), [("MNIST", "mnist"), ("fashion_mnist", "fashion-mnist")])
 def test_files_as_people_write_them(cli, folder, encoding, written, meant):
-    text = f"data:\r\n  name: {written}\r\nlocal:\r\n  lr: 1e-3\r\nwandb:\r\nout: 2024\r\nattack: label_flip\r\n"
+    text = f"data:\r\n  name: {written}\r\nlocal:\r\n  lr:\xa01e-3\r\nwandb:\r\nout: 2024\r\nattack: label_flip.\r\n"
     (folder / "windows.yaml").write_bytes(text.encode(encoding))
     status, out, _ = cli("fit", "--config", "windows.yaml", "--print_config")
     config = yaml.safe_load(out)
