@@ -18,7 +18,7 @@ def figure2a_convergence() -> Figure:
     for column, data in enumerate(runs.values("data")):
         shown, title = runs.where(data=data), data
         if not shown.measured and data == "CIFAR-10":
-            shown, title = experiment("cifar10_reduced"), "CIFAR-10, reduced: 1 epoch, batch 50"
+            shown, title = experiment("cifar10_reduced"), "CIFAR-10, reduced setting"
         for row, metric in enumerate(["train_loss", "acc"]):
             draw_methods(grid[row, column], shown, metric, title, full_scale=False)
     return finish(figure, "Figure 2a: no attack", runs)

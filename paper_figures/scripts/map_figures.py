@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
 from fedqv.plots.style import BLACK, GREY, VERMILION, method_style
-from paper_figures.scripts.measured import experiment
+from paper_figures.scripts.measured import TABLE_1, experiment
 from paper_figures.scripts.panels import AXIS_NAMES, PERCENT, finish, mark_not_run, panels
 from paper_figures.scripts.published import comparison
 
@@ -81,4 +81,5 @@ def table1_beside_paper() -> Figure:
         axes.grid(False, axis="y")
         for row in range(0, len(attacks), 2):
             axes.axhspan(row - 0.5, row + 0.5, color="#F3F3F3", zorder=0)
-    return finish(figure, "Table 1 beside the paper's: last-round accuracy with 30% attackers")
+    seeds = experiment(*TABLE_1).seeds
+    return finish(figure, f"Table 1: last-round accuracy with 30% attackers (seeds: {seeds} here, 3 in the paper)")
