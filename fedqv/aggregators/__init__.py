@@ -1,5 +1,6 @@
 """The aggregation rules."""
 
+from fedqv.aggregators.audited import AuditedFedQV
 from fedqv.aggregators.averages import FedAvg, FixedWeights, SqrtAvg
 from fedqv.aggregators.base import Aggregator
 from fedqv.aggregators.bulyan import Bulyan
@@ -20,6 +21,7 @@ AGGREGATORS: dict[str, type[Aggregator]] = {
     rule.__name__: rule
     for rule in (
         FedQV,
+        AuditedFedQV,
         FedAvg,
         SqrtAvg,
         FixedWeights,
@@ -48,6 +50,7 @@ __all__ = [
     "FLAME",
     "NNM",
     "Aggregator",
+    "AuditedFedQV",
     "Bucketing",
     "Bulyan",
     "CenteredClipping",
