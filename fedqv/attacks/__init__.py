@@ -1,8 +1,10 @@
 """Simulated poisoning attacks, against which aggregators are tested."""
 
+from fedqv.attacks.absent import Absent
 from fedqv.attacks.agnostic import MinMax, MinSum, QVAdaptive
 from fedqv.attacks.backdoors import DBA, Backdoor, Neurotoxin, Scaling
 from fedqv.attacks.base import Attack, Knowledge, NoAttack, Scene, Trigger
+from fedqv.attacks.disguises import Camouflage, Jitter
 from fedqv.attacks.false_reports import FalseScore, FalseSize
 from fedqv.attacks.fang import KrumAttack, TrimAttack
 from fedqv.attacks.negated import NegatedModel
@@ -31,6 +33,9 @@ ATTACKS: dict[str, type[Attack]] = {
         DBA,
         FalseSize,
         FalseScore,
+        Jitter,
+        Camouflage,
+        Absent,
     )
 }
 
@@ -39,11 +44,14 @@ __all__ = [
     "ATTACKS",
     "DBA",
     "IPM",
+    "Absent",
     "Attack",
     "Backdoor",
+    "Camouflage",
     "FalseScore",
     "FalseSize",
     "Gaussian",
+    "Jitter",
     "Knowledge",
     "KrumAttack",
     "LabelFlip",

@@ -6,55 +6,17 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from fedqv.attacks.base import Attack, Knowledge, Scene
+from fedqv.attacks.base import Attack, Knowledge
+from fedqv.attacks.carrier import Carrier
 from fedqv.attacks.untargeted import LabelFlip
 from fedqv.errors import require
 from fedqv.geometry import finite_rows
-from fedqv.samples import Samples
 
 L2_ANCHOR = 100.0
 """Minus a distance has no lowest value, so the anchor claims this many times the largest honest distance."""
 
 
-class _Carrier(Attack):
-    """Does whatever its payload does; a subclass replaces one report."""
-
-    def __init__(self, attack: Attack | None = None) -> None:
-        require(
-            attack is None or isinstance(attack, Attack),
-            f"attack.attack is {attack!r}: give an attack, such as Backdoor(), or leave it out",
-        )
-        self.attack = LabelFlip() if attack is None else attack
-        self.reports_clean_score = self.attack.reports_clean_score
-        self.trigger = self.attack.trigger
-
-    def check(self, shape: tuple[int, ...], classes: int) -> None:
-        self.attack.check(shape, classes)
-        self.trigger = self.attack.trigger  # A payload may build its trigger only once it knows the shape.
-
-    def poison_data(self, samples: Samples, party: int, scene: Scene) -> Samples:
-        return self.attack.poison_data(samples, party, scene)
-
-    def gradient_mask(self, scene: Scene) -> Tensor | None:
-        return self.attack.gradient_mask(scene)
-
-    def poison_updates(self, knowledge: Knowledge) -> Tensor:
-        return self.attack.poison_updates(knowledge)
-
-    def report_scores(self, knowledge: Knowledge, sent: Tensor) -> Tensor:
-        return self.attack.report_scores(knowledge, sent)
-
-    def report_sizes(self, knowledge: Knowledge) -> Tensor:
-        return self.attack.report_sizes(knowledge)
-
-    def state_dict(self) -> dict[str, Any]:
-        return {"attack": self.attack.state_dict()}
-
-    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        self.attack.load_state_dict(state_dict["attack"])
-
-
-class FalseSize(_Carrier):
+class FalseSize(Carrier):
     """Claims a huge data set, to win weight for another attack.
 
     Under FedAvg one such party decides the round alone, which is the FedQV paper's motive for quadratic voting.
@@ -65,7 +27,7 @@ class FalseSize(_Carrier):
     """
 
     def __init__(self, attack: Attack | None = None, size: float = 1e12) -> None:
-        super().__init__(attack)
+        super().__init__(attack, default=LabelFlip())
         require(0 < size < math.inf, f"attack.size is {size}: give a finite number of samples above 0")
         self.size = size
 
@@ -73,7 +35,7 @@ class FalseSize(_Carrier):
         return torch.full_like(knowledge.own.sizes, self.size)
 
 
-class FalseScore(_Carrier):
+class FalseScore(Carrier):
     """Colludes on false scores that push the honest parties out of FedQV's band, to win the vote for another attack.
 
     One attacker, the anchor, reports a cosine of −1 and the others 0. Scaled over the round, the honest scores then
@@ -85,7 +47,7 @@ class FalseScore(_Carrier):
     """
 
     def __init__(self, attack: Attack | None = None) -> None:
-        super().__init__(attack)
+        super().__init__(attack, default=LabelFlip())
         self._anchors: set[int] = set()
 
     def report_scores(self, knowledge: Knowledge, sent: Tensor) -> Tensor:

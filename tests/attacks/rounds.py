@@ -3,6 +3,7 @@
 import numpy as np
 import torch
 
+from fedqv.aggregators import FedAvg
 from fedqv.attacks import Knowledge, Scene
 from fedqv.reports import Reports, similarity_scores
 from fedqv.samples import Samples
@@ -35,15 +36,12 @@ def make_knowledge(own, benign=(), model=None, sizes=None, parties=None, similar
         scores = similarity_scores(updates, model, similarity)
         return Reports(updates, torch.tensor(claimed, dtype=torch.float64), scores, torch.tensor(ids).long(), model)
 
-    def probe(reports):
-        raise AssertionError("no built-in attack probes the aggregator")
-
     return Knowledge(
         make_scene(global_model=model, **scene),
         reports(own, parties or range(len(own)), sizes or [100 + 50 * row for row in range(len(own))]),
         reports(benign, range(50, 50 + len(benign)), [100] * len(benign)),
         similarity,
-        probe,
+        FedAvg(),
     )
 
 

@@ -16,7 +16,7 @@ from fedqv.errors import ConfigError
 from tests.attacks.rounds import SPLITS, make_images, make_knowledge, random_knowledge
 
 VARIANTS = {
-    **ATTACKS,
+    **{name: attack for name, attack in ATTACKS.items() if name != "Absent"},
     **{f"{name}-own": partial(ATTACKS[name], knows="own") for name in ("KrumAttack", "TrimAttack", "MinMax")},
     "MinMax-unit": partial(attacks.MinMax, direction="unit"),
     "NegatedModel-trimmed": partial(attacks.NegatedModel, pick="trimmed_mean"),
@@ -89,7 +89,7 @@ def test_order_of_parties_and_size_of_blocks_do_not_matter(build, monkeypatch):
     torch.testing.assert_close(play(build(), replace(knowledge, own=own, benign=benign)), expected, rtol=1e-6, atol=0)
 
 
-@pytest.mark.parametrize("name", ["Gaussian", "TrimAttack"])
+@pytest.mark.parametrize("name", ["Gaussian", "TrimAttack", "Jitter"])
 def test_draws_depend_on_seed_round_and_party_alone(name):
     def last_row(parties=(0,), **scene):
         knowledge = make_knowledge([[1.0, 2.0]] * len(parties), [[1.0, 2.0], [3.0, 4.0]], parties=parties)
@@ -100,12 +100,12 @@ def test_draws_depend_on_seed_round_and_party_alone(name):
     assert len({last_row(), last_row(parties=(5,)), last_row(round=4), last_row(seed=1)}) == 4
 
 
-@pytest.mark.parametrize("name", sorted(ATTACKS.keys() - {"QVAdaptive", "FalseScore"}))
+@pytest.mark.parametrize("name", sorted(ATTACKS.keys() - {"QVAdaptive", "FalseScore", "Absent"}))
 def test_model_poisoners_report_their_clean_score_and_the_rest_the_true_one(name):
     knowledge = random_knowledge(3, 7, round=10)
     sent, scores, _ = play(ATTACKS[name](), knowledge)
     start = knowledge.scene.global_model.double()
-    scored = knowledge.own.updates if name in CRAFTED | {"SignFlip"} else sent
+    scored = knowledge.own.updates if name in CRAFTED | {"SignFlip", "Jitter"} else sent
     torch.testing.assert_close(scores, torch.cosine_similarity(start + scored, start[None]), rtol=0, atol=1e-12)
 
 
@@ -169,6 +169,7 @@ def test_a_trigger_that_does_not_fit_is_refused(name, carrier, shape, classes, m
         ("ALIE", "z", math.nan),
         ("IPM", "epsilon", -1),
         ("FalseSize", "size", 0),
+        ("Jitter", "noise", 0),
         ("FalseScore", "attack", "Backdoor"),
     ],
 )

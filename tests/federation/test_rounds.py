@@ -8,6 +8,7 @@ from lightning import Callback
 from torch import nn
 
 from fedqv import Aggregator, Attack, Outcome, fit
+from fedqv.aggregators import FixedWeights
 from fedqv.attacks import ATTACKS
 from fedqv.metrics import Accuracy, AttackSuccessRate, predicted_classes
 from tests.helpers import tables, tiny
@@ -48,7 +49,7 @@ def test_the_logged_shares_agree_with_the_votes(tmp_path):
         assert row.honest_budget == pytest.approx(honest["budget"].mean())
 
 
-@pytest.mark.parametrize("attack", sorted(set(ATTACKS) - {"NoAttack"}))
+@pytest.mark.parametrize("attack", sorted(set(ATTACKS) - {"NoAttack", "Absent"}))
 def test_an_attack_acts_in_rounds_with_one_or_only_attackers_and_in_no_other(tmp_path, attack):
     common = {"rounds": 2, "per_round": 3, "aggregator": "FedAvg"}
     [none], [one], [only] = (tiny(tmp_path, attack=attack, attackers_per_round=n, **common) for n in (0, 1, 3))
@@ -203,3 +204,12 @@ def test_a_slurm_allocation_is_not_taken_for_a_distributed_job(tmp_path, monkeyp
     for name, value in {"NTASKS": 4, "PROCID": 2, "LOCALID": 2, "NODEID": 0, "JOB_NAME": "x", "JOB_ID": 1}.items():
         monkeypatch.setenv(f"SLURM_{name}", str(value))
     assert tables(tiny(tmp_path / "slurm")[0]) == tables(plain)
+
+
+def test_absent_attackers_make_fedavg_an_oracle(tmp_path):
+    common = {"rounds": 2, "attackers": [1, 3], "data.parties": 5}
+    [absent] = tiny(tmp_path, attack="Absent", aggregator="FedAvg", **common)
+    weights = (absent.votes["size"] * (1 - absent.votes["malicious"])).head(5).tolist()
+    [dropped] = tiny(tmp_path, attack="LabelFlip", aggregator=FixedWeights(weights), **common)
+    assert absent.metrics["screened"].tolist() == [2, 2]
+    assert absent.metrics["loss"].tolist() == pytest.approx(dropped.metrics["loss"].tolist(), rel=1e-5)
