@@ -1,0 +1,32 @@
+# Every aggregator on Fashion-MNIST. A rule that asks is told to expect 3 attackers in 10; Bulyan allows only 1.
+# 144 runs: about two hours of one core.
+data:
+  name: fashion-mnist
+malicious: 0.3
+grid:
+  attack: [NoAttack, LabelFlip, Backdoor, TrimAttack, MinMax, ALIE]
+  rule:
+    AuditedFedQV: {aggregator: AuditedFedQV}
+    FedQV: {aggregator: FedQV}
+    FedAvg: {aggregator: FedAvg}
+    SqrtAvg: {aggregator: SqrtAvg}
+    Plain mean: {aggregator: FixedWeights}
+    Krum: {aggregator: Krum, aggregator.f: 3}
+    MultiKrum: {aggregator: MultiKrum, aggregator.f: 3}
+    Bulyan: {aggregator: Bulyan}
+    Median: {aggregator: Median}
+    TrimmedMean: {aggregator: TrimmedMean, aggregator.f: 3}
+    GeometricMedian: {aggregator: GeometricMedian}
+    NormClipping: {aggregator: NormClipping}
+    CenteredClipping: {aggregator: CenteredClipping}
+    Reputation: {aggregator: Reputation}
+    FLTrust: {aggregator: FLTrust, data.server_samples: 100}
+    FoolsGold: {aggregator: FoolsGold}
+    FLAME: {aggregator: FLAME}
+    DnC: {aggregator: DnC, aggregator.f: 3}
+    NNM + TrimmedMean: {aggregator: NNM, aggregator.f: 3, aggregator.rule: TrimmedMean, aggregator.rule.f: 3}
+    ARC + TrimmedMean: {aggregator: ARC, aggregator.f: 3, aggregator.rule: TrimmedMean, aggregator.rule.f: 3}
+    Bucketing + Median: {aggregator: Bucketing, aggregator.rule: Median}
+    MultiKrum + FedQV: {aggregator: FedQV, aggregator.defence: MultiKrum, aggregator.defence.f: 3}
+    TrimmedMean + FedQV: {aggregator: FedQV, aggregator.defence: TrimmedMean, aggregator.defence.f: 3}
+    Reputation + FedQV: {aggregator: FedQV, aggregator.defence: Reputation}
