@@ -1,13 +1,18 @@
 import math
 from pathlib import Path
+from types import SimpleNamespace
 
+import pandas as pd
 import pytest
 
+from fedqv.aggregators import AGGREGATORS
 from fedqv.config.parse import parse_config
 from fedqv.experiments.grid import Cell
 from fedqv.plots.statistics import summarize
 from paper_figures.scripts import __main__ as figures
+from paper_figures.scripts.audited import Comparison
 from paper_figures.scripts.claims import Check, Claim
+from paper_figures.scripts.measured import Runs
 from paper_figures.scripts.pages import refreshed
 from paper_figures.scripts.published import comparison, verdict
 from paper_figures.scripts.tables import paper_tables
@@ -39,6 +44,40 @@ def test_the_verdict_on_a_claim():
         "partly",
         "does not hold",
     ]
+    assert [Claim("", checks).caveat for checks in ([every, none], [every], [none])] == [" (1 of 2 checks run)", "", ""]
+
+
+def made_up(attack, accuracies, asr):
+    """Runs with these accuracies by seed, and this curve of the attack's success."""
+    results = [
+        SimpleNamespace(
+            measured=True,
+            cell=SimpleNamespace(settings=SimpleNamespace(seed=seed)),
+            metrics=pd.DataFrame({"acc": accuracy, "asr": asr}),
+        )
+        for seed, accuracy in accuracies.items()
+    ]
+    return Runs([({"attack": attack}, result) for result in results])
+
+
+@pytest.mark.parametrize(
+    ("attack", "ours", "asr", "expected"),
+    [
+        ("Backdoor", {0: 88, 2: 0}, [0] * 9 + [90], "met"),
+        ("Backdoor", {0: 87.9}, [0] * 10, "missed"),
+        ("Backdoor", {0: 90}, [10] * 10, "missed"),
+        ("Scaling", {0: 90}, [0] * 9 + [90], "missed"),
+        ("Backdoor", {2: 90}, [0] * 10, "not run"),
+    ],
+)
+def test_a_target_is_judged_on_shared_seeds_and_scaling_on_its_last_round(attack, ours, asr, expected):
+    oracle = made_up("Absent", {0: 90, 1: 99}, [0] * 10)
+    assert Comparison(made_up(attack, ours, asr), oracle).verdict(allowed_loss=2) == expected
+
+
+def test_the_leaderboard_has_every_aggregator():
+    entered = {result.cell.settings.aggregator.class_path for result in results.results_of("leaderboard")}
+    assert entered == set(AGGREGATORS)
 
 
 def test_every_published_figure_has_a_cell_with_three_seeds():

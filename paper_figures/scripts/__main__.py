@@ -5,13 +5,14 @@ from pathlib import Path
 from fedqv.files import write_text
 from fedqv.plots.style import save, style
 from fedqv.plots.tables import Table
-from paper_figures.scripts import curve_figures, map_figures, published, tables
+from paper_figures.scripts import audited, curve_figures, map_figures, published, tables
 from paper_figures.scripts.claims import claims, overview
+from paper_figures.scripts.leaderboard import leaderboard
 from paper_figures.scripts.measured import experiment
 from paper_figures.scripts.pages import refreshed
 
 OUTPUT = Path(__file__).parents[1]
-PAGES = [OUTPUT.parent / "README.md", OUTPUT.parent / "docs/reproduction.md"]
+PAGES = [OUTPUT.parent / page for page in ("README.md", "docs/reproduction.md", "docs/audited.md")]
 FIGURES = [
     map_figures.table1_beside_paper,
     map_figures.figure1_triangle,
@@ -22,6 +23,7 @@ FIGURES = [
     curve_figures.figure4_weights,
     map_figures.figure5_hyperparameters,
     curve_figures.claim1_convex,
+    leaderboard,
 ]
 
 
@@ -34,7 +36,10 @@ def page_tables() -> dict[str, Table]:
         "readings": tables.vote_table(experiment("claim1_readings"), ["data", "method"]),
         "shares": tables.attacker_shares(),
         "first_code": tables.vote_table(experiment("table1_first_code"), ["data", "attack", "method"]),
+        "multi_krum": tables.vote_table(experiment("table5_multi_krum"), ["data", "attack", "method"]),
         "false_scores": tables.vote_table(experiment("claim6_false_scores"), ["data", "attack"]),
+        "audited": audited.targets(),
+        "audited_attacked": audited.attacked(),
         **{f"claim{number}": claim.table() for number, claim in enumerate(judged, 1)},
         **{f"published{number}": published.beside_published(number) for number in published.EXPERIMENTS},
     }
@@ -49,7 +54,7 @@ def main() -> None:
     generated = page_tables()
     for page in PAGES:
         write_text(page, refreshed(page, generated))
-    print(f"Redrew {OUTPUT.name}/ and the tables in {' and '.join(page.name for page in PAGES)}")
+    print(f"Redrew {OUTPUT.name}/ and the tables in {', '.join(page.name for page in PAGES)}")
 
 
 if __name__ == "__main__":

@@ -45,6 +45,11 @@ class Claim(NamedTuple):
         verdicts = {check.verdict for check in self.checks} - {NOT_RUN}
         return verdicts.pop() if len(verdicts) == 1 else PARTLY if verdicts else NOT_RUN
 
+    @property
+    def caveat(self) -> str:
+        made = sum(bool(check.values) for check in self.checks)
+        return f" ({made} of {len(self.checks)} checks run)" if 0 < made < len(self.checks) else ""
+
     def table(self) -> Table:
         lines = [[c.statement, c.verdict, f"{c.passed} of {len(c.values)}", c.span] for c in self.checks]
         return Table(["Check", "Verdict", "Cases that pass", "Measured"], lines, name_columns=2)
@@ -168,5 +173,5 @@ def claims() -> list[Claim]:
 
 
 def overview(judged: list[Claim]) -> Table:
-    lines = [[str(number), claim.statement, claim.verdict] for number, claim in enumerate(judged, 1)]
+    lines = [[str(number), claim.statement, claim.verdict + claim.caveat] for number, claim in enumerate(judged, 1)]
     return Table(["", "The paper's claim", "Verdict"], lines, name_columns=3)

@@ -21,7 +21,8 @@ def _place(result: Result) -> dict[str, Any]:
     arguments = settings.aggregator.to_config()["init_args"]
     return {
         "data": DATA_NAMES[settings.data.name],
-        "method": labels.get("aggregator", settings.aggregator.class_path),
+        "method": labels.get("aggregator") or labels.get("rule", settings.aggregator.class_path),
+        "case": labels.get("case"),
         "attack": labels.get("attack", settings.attack.class_path),
         "malicious": settings.malicious,
         "alpha": settings.data.alpha,

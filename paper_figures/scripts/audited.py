@@ -1,0 +1,70 @@
+"""AuditedFedQV's results, each beside the run that it is to match."""
+
+from collections import Counter
+from typing import NamedTuple
+
+from fedqv.plots.statistics import paired_difference
+from fedqv.plots.tables import Table
+from paper_figures.scripts.measured import NOT_RUN, Runs, experiment
+
+MOST_ASR = 10
+ALLOWED_LOSS = {"No attack": 0.5, "Skewed": 2.0, "Long": 0.5}
+ALLOWED_LOSS_UNDER_ATTACK = 2.0
+CASE_NAMES = {"Skewed": "No attack, α = 0.3", "Long": "No attack, 500 rounds"}
+
+
+class Comparison(NamedTuple):
+    ours: Runs
+    reference: Runs
+
+    @property
+    def gain(self) -> float | None:
+        """In points of accuracy, over the seeds that both sides have."""
+        difference = paired_difference(self.ours.by_seed("acc", 10), self.reference.by_seed("acc", 10))
+        return difference.mean if difference.pairs else None
+
+    @property
+    def asr(self) -> float:
+        return self.ours.mean("asr", 1 if self.ours.values("attack") == ["Scaling"] else 10)
+
+    def verdict(self, allowed_loss: float) -> str:
+        if self.gain is None:
+            return NOT_RUN
+        return "met" if self.gain >= -allowed_loss and self.asr < MOST_ASR else "missed"
+
+    def text(self) -> str:
+        if not self.ours.measured:
+            return NOT_RUN
+        gain = "" if self.gain is None else f" ({self.gain:+.2f})".replace("-", "−")
+        has_trigger = self.ours.measured[0].cell.settings.attack.build().trigger is not None
+        return self.ours.text("acc", 10) + gain + (f", ASR {self.asr:.1f}" if has_trigger else "")
+
+
+def comparisons(name: str) -> dict[str, list[Comparison]]:
+    """For each case, one for each data set. The reference is FedAvg, without the attackers if there are any."""
+    runs, found = experiment(name), {}
+    for (case,), ours in runs.where(method="AuditedFedQV").split("case").items():
+        reference = runs.where(case=f"{case}, FedAvg")
+        if ours.values("attack") != ["NoAttack"]:
+            reference = runs.where(attack="Absent", malicious=ours.values("malicious")[0])
+        found[case] = [Comparison(ours.where(data=data), reference.where(data=data)) for data in runs.values("data")]
+    return found
+
+
+def targets() -> Table:
+    lines, verdicts = [], Counter[str]()
+    for case, row in comparisons("audited").items():
+        allowed = ALLOWED_LOSS.get(case, ALLOWED_LOSS_UNDER_ATTACK)
+        verdicts.update(each.verdict(allowed) for each in row)
+        cells = [each.text() + ", missed" * (each.verdict(allowed) == "missed") for each in row]
+        lines.append([CASE_NAMES.get(case, case), f"−{allowed:g}", *cells])
+    runs = experiment("audited")
+    counts = ", ".join(f"{verdicts[verdict]} {verdict}" for verdict in ("met", "missed", NOT_RUN))
+    return Table(
+        ["Case", "Target", *runs.values("data")], lines, notes=[f"Targets: {counts}. Seeds in a cell: {runs.seeds}."]
+    )
+
+
+def attacked() -> Table:
+    lines = [[case, *(each.text() for each in row)] for case, row in comparisons("audited_attacked").items()]
+    return Table(["Attack", *experiment("audited_attacked").values("data")], lines)
