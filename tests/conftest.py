@@ -1,4 +1,5 @@
 import os
+import signal
 import sys
 from pathlib import Path
 
@@ -12,6 +13,8 @@ from tests.helpers import TINY
 
 os.environ.update(WANDB_MODE="offline", WANDB_ERROR_REPORTING="false", FEDQV_MIRROR="off")
 torch.set_num_threads(1)
+# A shell's background job starts with Ctrl-C ignored, and the tests that interrupt a run would wait for ever.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
 

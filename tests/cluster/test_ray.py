@@ -335,11 +335,7 @@ def test_an_interrupt_frees_the_worker_and_the_folder():
 def test_ctrl_c_on_a_command_that_joined_by_address():
     callbacks = with_mishap("stall")["trainer.callbacks"]
     address = ray.get_runtime_context().gcs_address
-    with command(
-        f"--ray_address={address}",
-        f"--trainer.callbacks={callbacks}",
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    ) as process:
+    with command(f"--ray_address={address}", f"--trainer.callbacks={callbacks}") as process:
         try:
             wait_until(lambda: Path("pid").exists() or process.poll() is not None)
             assert process.poll() is None, process.stderr.read()
