@@ -36,6 +36,16 @@ def test_the_verdict_on_a_figure(published, error, ours, expected):
     assert verdict(published, error, summarize(ours)) == expected
 
 
+def test_cells_are_compared_on_the_seeds_that_all_of_them_have():
+    def entry(budget, seed, measured):
+        cell = SimpleNamespace(settings=SimpleNamespace(seed=seed))
+        return {"budget": budget}, SimpleNamespace(cell=cell, measured=measured, metrics=pd.DataFrame({"acc": [seed]}))
+
+    done = {10: [1], 20: [0, 1, 2], 30: []}
+    runs = Runs([entry(budget, seed, seed in done[budget]) for budget in done for seed in range(3)]).on_shared_seeds()
+    assert [cell.by_seed("acc") for cell in runs.split("budget").values()] == [{1: 1}, {1: 1}, {}]
+
+
 def test_the_verdict_on_a_claim():
     every, half, few, none = (Check("", values, bool) for values in ([1, 1], [1, 0], [1, 0, 0], []))
     assert [check.verdict for check in (every, half, few, none)] == ["holds", "partly", "does not hold", "not run"]

@@ -90,7 +90,7 @@ def adaptive_budget_p() -> list[float]:
 
 
 def _behind_the_best(metric: str, best: Callable[..., float]) -> list[float]:
-    cells = experiment("figure5_hyperparameters").split("budget", "theta")
+    cells = experiment("figure5_hyperparameters").on_shared_seeds().split("budget", "theta")
     if not all(cell.measured for cell in cells.values()):
         return []
     # At θ = 0.5 nothing is learnt, so no backdoor either.

@@ -25,7 +25,7 @@ def figure2a_convergence() -> Figure:
 
 
 def figure2b_backdoor() -> Figure:
-    runs = experiment("figure2b_backdoor")
+    runs = experiment("figure2b_backdoor").on_shared_seeds()
     shares = runs.values("malicious")
     figure, grid = panels(3, 4)
     for column, data in enumerate(runs.values("data")):
@@ -45,7 +45,7 @@ def figure2b_backdoor() -> Figure:
 
 
 def _accuracy_grid(name: str, down: str, across: str, title: str) -> Figure:
-    runs = experiment(name)
+    runs = experiment(name).on_shared_seeds()
     figure, grid = panels(len(runs.values(down)), len(runs.values(across)))
     for row, first in enumerate(runs.values(down)):
         for column, second in enumerate(runs.values(across)):

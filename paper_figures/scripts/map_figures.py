@@ -45,7 +45,7 @@ def figure1_triangle() -> Figure:
 
 
 def figure5_hyperparameters() -> Figure:
-    runs = experiment("figure5_hyperparameters")
+    runs = experiment("figure5_hyperparameters").on_shared_seeds()
     budgets, thetas = runs.values("budget"), runs.values("theta")
     figure, grid = panels(1, 3, width=3.2, height=2.7)
     for axes, metric in zip(grid[0], ["acc", "asr", "asr_untriggered"], strict=True):

@@ -49,6 +49,15 @@ class Runs:
         places = dict.fromkeys(tuple(place[key] for key in keys) for place, _ in self.entries)
         return {place: self.where(**dict(zip(keys, place, strict=True))) for place in places}
 
+    def on_shared_seeds(self) -> Self:
+        """Only the seeds that every measured cell has. A cell that another table shares may have more than the rest."""
+        seeds: dict[str, set[int]] = {}
+        for place, result in self.entries:
+            if result.measured:
+                seeds.setdefault(str(place), set()).add(result.cell.settings.seed)
+        shared = [entry for entry in self.entries if all(entry[1].cell.settings.seed in s for s in seeds.values())]
+        return type(self)(shared or self.entries)
+
     @property
     def measured(self) -> list[Result]:
         return [result for _, result in self.entries if result.measured]
