@@ -36,13 +36,16 @@ def test_the_verdict_on_a_figure(published, error, ours, expected):
     assert verdict(published, error, summarize(ours)) == expected
 
 
-def test_cells_are_compared_on_the_seeds_that_all_of_them_have():
-    def entry(budget, seed, measured):
-        cell = SimpleNamespace(settings=SimpleNamespace(seed=seed))
-        return {"budget": budget}, SimpleNamespace(cell=cell, measured=measured, metrics=pd.DataFrame({"acc": [seed]}))
+def made_up_result(seed, measured=True, **metrics):
+    cell = SimpleNamespace(settings=SimpleNamespace(seed=seed))
+    return SimpleNamespace(cell=cell, measured=measured, metrics=pd.DataFrame(metrics))
 
+
+def test_cells_are_compared_on_the_seeds_that_all_of_them_have():
     done = {10: [1], 20: [0, 1, 2], 30: []}
-    runs = Runs([entry(budget, seed, seed in done[budget]) for budget in done for seed in range(3)]).on_shared_seeds()
+    every = Runs([({"budget": b}, made_up_result(s, s in done[b], acc=[s])) for b in done for s in range(3)])
+    runs = every.on_shared_seeds()
+    assert [each.seeds for each in (every, runs, every.where(budget=30))] == ["1–3", "1", "0"]
     assert [cell.by_seed("acc") for cell in runs.split("budget").values()] == [{1: 1}, {1: 1}, {}]
 
 
@@ -59,15 +62,7 @@ def test_the_verdict_on_a_claim():
 
 def made_up(attack, accuracies, asr):
     """Runs with these accuracies by seed, and this curve of the attack's success."""
-    results = [
-        SimpleNamespace(
-            measured=True,
-            cell=SimpleNamespace(settings=SimpleNamespace(seed=seed)),
-            metrics=pd.DataFrame({"acc": accuracy, "asr": asr}),
-        )
-        for seed, accuracy in accuracies.items()
-    ]
-    return Runs([({"attack": attack}, result) for result in results])
+    return Runs([({"attack": attack}, made_up_result(seed, acc=acc, asr=asr)) for seed, acc in accuracies.items()])
 
 
 @pytest.mark.parametrize(

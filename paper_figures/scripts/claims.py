@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.stats import wilcoxon
 
+from fedqv.plots.statistics import paired_difference
 from fedqv.plots.tables import Table
 from paper_figures.scripts.measured import NOT_RUN, TABLE_1, Runs, experiment, studies
 
@@ -102,8 +103,8 @@ def _gain_from_lying() -> list[float]:
     gains = []
     for case in experiment("claim6_false_scores").split("data").values():
         false, true = (case.where(attack=a).by_seed("attacker_weight", 100) for a in ("False scores", "True scores"))
-        if seeds := false.keys() & true.keys():
-            gains.append(100 * float(np.mean([false[seed] - true[seed] for seed in seeds])))
+        if (difference := paired_difference(false, true)).pairs:
+            gains.append(100 * difference.mean)
     return gains
 
 

@@ -8,7 +8,7 @@ from matplotlib.patches import Rectangle
 
 from fedqv.plots.style import BLACK, GREY, VERMILION, method_style
 from paper_figures.scripts.measured import TABLE_1, experiment
-from paper_figures.scripts.panels import AXIS_NAMES, PERCENT, finish, mark_not_run, panels
+from paper_figures.scripts.panels import AXIS_NAMES, PERCENT, draw_heat_map, finish, mark_not_run, panels
 from paper_figures.scripts.published import comparison
 
 CORNERS = np.array([[0, 0], [1, 0], [0.5, math.sqrt(3) / 2]])
@@ -50,16 +50,12 @@ def figure5_hyperparameters() -> Figure:
     figure, grid = panels(1, 3, width=3.2, height=2.7)
     for axes, metric in zip(grid[0], ["acc", "asr", "asr_untriggered"], strict=True):
         values = np.array([[runs.where(budget=b, theta=t).mean(metric, 10) for t in thetas] for b in budgets])
-        axes.imshow(values, cmap="viridis", vmin=0, vmax=100, origin="lower", aspect="auto")
-        for (row, column), value in np.ndenumerate(values):
-            text = "not run" if math.isnan(value) else f"{value:.1f}"
-            axes.text(column, row, text, ha="center", va="center", fontsize=8, color="white" if value < 55 else BLACK)
+        draw_heat_map(axes, values, origin="lower")
         default = (thetas.index(0.2) - 0.5, budgets.index(30) - 0.5)
         axes.add_patch(Rectangle(default, 1, 1, fill=False, edgecolor=VERMILION, linewidth=2))
         axes.set_xticks(range(len(thetas)), thetas)
         axes.set_yticks(range(len(budgets)), [f"{budget:g}" for budget in budgets])
         axes.set(title=AXIS_NAMES[metric], xlabel="Threshold θ", ylabel="Budget B")
-        axes.grid(False)
     return finish(figure, "Figure 5: Backdoor on MNIST, mean of the last 10 rounds; the box is the default", runs)
 
 

@@ -51,11 +51,8 @@ class Runs:
 
     def on_shared_seeds(self) -> Self:
         """Only the seeds that every measured cell has. A cell that another table shares may have more than the rest."""
-        seeds: dict[str, set[int]] = {}
-        for place, result in self.entries:
-            if result.measured:
-                seeds.setdefault(str(place), set()).add(result.cell.settings.seed)
-        shared = [entry for entry in self.entries if all(entry[1].cell.settings.seed in s for s in seeds.values())]
+        cells = self._seeds_by_cell()
+        shared = [entry for entry in self.entries if all(entry[1].cell.settings.seed in seeds for seeds in cells)]
         return type(self)(shared or self.entries)
 
     @property
@@ -85,8 +82,16 @@ class Runs:
     @property
     def seeds(self) -> str:
         """How many seeds the measured cells have, such as `1` or `1–3`."""
-        counts = pd.Series([str(place) for place, result in self.entries if result.measured]).value_counts()
-        return "–".join(map(str, sorted({counts.min(), counts.max()}))) if len(counts) else "0"
+        counts = [len(seeds) for seeds in self._seeds_by_cell()] or [0]
+        return "–".join(map(str, sorted({min(counts), max(counts)})))
+
+    def _seeds_by_cell(self) -> list[set[int]]:
+        """The seeds of each cell that has any."""
+        seeds: dict[str, set[int]] = {}
+        for place, result in self.entries:
+            if result.measured:
+                seeds.setdefault(str(place), set()).add(result.cell.settings.seed)
+        return list(seeds.values())
 
 
 @cache

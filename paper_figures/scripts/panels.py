@@ -1,12 +1,14 @@
-"""What the figures share: a grid of panels, a panel of curves, one legend."""
+"""What the figures share: a grid of panels, a panel of curves, a heat map, one legend."""
 
-from typing import Any
+import math
+from typing import Any, Literal
 
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from fedqv.plots.curves import draw_curve
-from fedqv.plots.style import GREY, add_legend
+from fedqv.plots.style import BLACK, GREY, add_legend
 from paper_figures.scripts.measured import NOT_RUN, Runs
 
 AXIS_NAMES = {
@@ -38,6 +40,19 @@ def draw_methods(axes: Axes, runs: Runs, metric: str, title: str, full_scale: bo
         mark_not_run(axes)
     elif full_scale:
         axes.set_ylim(*PERCENT)
+
+
+def draw_heat_map(
+    axes: Axes, percents: np.ndarray, shades: np.ndarray | None = None, origin: Literal["upper", "lower"] = "upper"
+) -> None:
+    """Labelled cells, coloured by `shades` (0 to 100) if given and by their own values if not."""
+    shades = percents if shades is None else shades
+    axes.imshow(shades, cmap="viridis", vmin=0, vmax=100, origin=origin, aspect="auto")
+    for (row, column), value in np.ndenumerate(percents):
+        color = GREY if math.isnan(value) else "white" if shades[row, column] < 55 else BLACK
+        text = NOT_RUN if math.isnan(value) else f"{value:.1f}"
+        axes.text(column, row, text, ha="center", va="center", fontsize=8, color=color)
+    axes.grid(False)
 
 
 def finish(figure: Figure, title: str, runs: Runs | None = None) -> Figure:
