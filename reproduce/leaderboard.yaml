@@ -1,5 +1,5 @@
 # Every aggregator on Fashion-MNIST. A rule that asks is told to expect 3 attackers in 10; Bulyan allows only 1.
-# 144 runs: about two hours of one core.
+# 150 runs: about two hours of one core.
 data:
   name: fashion-mnist
 malicious: 0.3
@@ -19,6 +19,8 @@ grid:
     GeometricMedian: {aggregator: GeometricMedian}
     NormClipping: {aggregator: NormClipping}
     CenteredClipping: {aggregator: CenteredClipping}
+    # The default radius of 10 is too wide to clip this model's honest updates.
+    CenteredClipping, radius 1: {aggregator: CenteredClipping, aggregator.radius: 1}
     Reputation: {aggregator: Reputation}
     FLTrust: {aggregator: FLTrust, data.server_samples: 100}
     FoolsGold: {aggregator: FoolsGold}

@@ -26,5 +26,6 @@ def leaderboard() -> Figure:
     axes.set_yticks(range(len(rules)), [rules[row] for row in order])
     axes.tick_params(length=0, labeltop=True, labelbottom=False)
     axes.spines[:].set_visible(False)
-    shown = f"{len(rules)} of {len(runs.values('method'))} rules have results"
-    return finish(figure, f"Fashion-MNIST, 30% attackers: % over the last 10 rounds, lighter is better; {shown}", runs)
+    missing = len(runs.values("method")) - len(rules)
+    caveat = f"; {missing} rules not run" if missing else ""
+    return finish(figure, f"Fashion-MNIST, 30% attackers: % over the last 10 rounds, lighter is better{caveat}", runs)
