@@ -35,7 +35,7 @@ class Comparison(NamedTuple):
     def text(self) -> str:
         if not self.ours.measured:
             return NOT_RUN
-        gain = "" if self.gain is None else f" ({self.gain:+.2f})".replace("-", "−")
+        gain = "" if self.gain is None else f" ({self.gain:+z.2f})".replace("-", "−")
         has_trigger = self.ours.measured[0].cell.settings.attack.build().trigger is not None
         return self.ours.text("acc", 10) + gain + (f", ASR {self.asr:.1f}" if has_trigger else "")
 
