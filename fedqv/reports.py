@@ -1,6 +1,7 @@
 """What a round's parties send, and what an aggregator makes of it."""
 
 from dataclasses import dataclass, field, replace
+from itertools import accumulate, pairwise
 from typing import Literal, Self
 
 import torch
@@ -35,6 +36,11 @@ class Reports:
 
     def __len__(self) -> int:
         return len(self.parties)
+
+    def layer_columns(self) -> list[slice]:
+        """The columns of each of the model's tensors; all of them as one, if `layers` is not given."""
+        ends = list(accumulate(self.layers or (len(self.global_model),)))
+        return [slice(start, end) for start, end in pairwise([0, *ends])]
 
     def select(self, rows: Tensor) -> Self:
         """The reports of some parties, chosen by index or by mask."""

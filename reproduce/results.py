@@ -17,6 +17,8 @@ from fedqv.files import write_text
 
 HERE = Path(__file__).parent
 RESULTS = HERE / "results"
+# What each protocol adds to a config: nothing for the paper's text, and an overlay for its authors' code.
+PROTOCOLS: dict[str, list[Path]] = {"text": [], "released": [HERE / "protocols" / "as_released.yaml"]}
 STUDIES = RESULTS / "studies.json"
 
 CURVES = ("acc", "asr", "asr_untriggered", "loss", "train_loss", "attackers", "attacker_weight", "empty", "collapsed")
@@ -53,9 +55,9 @@ class Result:
         return pd.DataFrame(self.content["votes"], dtype=float)
 
 
-def results_of(name: str) -> list[Result]:
+def results_of(name: str, protocol: str = "text") -> list[Result]:
     """Every cell of reproduce/NAME.yaml."""
-    return [Result(cell) for cell in expand([HERE / f"{name}.yaml"])]
+    return [Result(cell) for cell in expand([HERE / f"{name}.yaml", *PROTOCOLS[protocol]])]
 
 
 def result_file(settings: Settings) -> Path:

@@ -11,13 +11,13 @@ from fedqv.experiments.grid import Cell
 from fedqv.experiments.launch import execute, finished_runs
 from fedqv.experiments.plan import make_plans
 from fedqv.experiments.store import Run
-from reproduce.results import HERE, keep, results_of
+from reproduce.results import HERE, PROTOCOLS, keep, results_of
 
 NAMES = sorted(config.stem for config in HERE.glob("*.yaml"))
 
 
 def missing_cells(name: str, options: argparse.Namespace) -> list[Cell]:
-    results = [r for r in results_of(name) if options.seeds is None or r.cell.settings.seed in options.seeds]
+    results = [result for result in results_of(name, options.protocol) if _is_asked_for(result.cell, options)]
     missing = [result.cell for result in results if options.again or not result.measured]
     cells = [cell for cell in missing if not _needs_gpu(cell, name) or options.cifar10 or torch.cuda.is_available()]
     left_out = f", {len(missing) - len(cells)} left out for want of a GPU" if len(cells) < len(missing) else ""
@@ -25,6 +25,11 @@ def missing_cells(name: str, options: argparse.Namespace) -> list[Cell]:
         f"{name}: {len(results) - len(missing)} of {len(results)} measured, {len(cells)} to run{left_out}", flush=True
     )
     return [_placed(cell, name, options) for cell in cells]
+
+
+def _is_asked_for(cell: Cell, options: argparse.Namespace) -> bool:
+    has_seed = options.seeds is None or cell.settings.seed in options.seeds
+    return has_seed and set(options.only) <= set(cell.coordinates.values())
 
 
 def _needs_gpu(cell: Cell, name: str) -> bool:
@@ -54,6 +59,8 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", default=NAMES, help="configs in reproduce/, without .yaml; all by default")
     parser.add_argument("--seeds", type=int, nargs="+", help="only these seeds")
+    parser.add_argument("--only", nargs="+", default=[], help="only cells with these axis values: Backdoor FedQV")
+    parser.add_argument("--protocol", choices=PROTOCOLS, default="text", help="the paper's text, or its released code")
     parser.add_argument("--again", action="store_true", help="also the cells that results/ has, and replace them")
     parser.add_argument("--cifar10", action="store_true", help="also the full CIFAR-10 cells, even without a GPU")
     parser.add_argument("--dry_run", action="store_true", help="only count what is missing")

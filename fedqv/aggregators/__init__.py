@@ -12,6 +12,7 @@ from fedqv.aggregators.foolsgold import FoolsGold
 from fedqv.aggregators.geometric_median import GeometricMedian
 from fedqv.aggregators.krum import Krum, MultiKrum
 from fedqv.aggregators.quadratic import FedQV
+from fedqv.aggregators.released import ReleasedFedQV, ReleasedMultiKrum, ReleasedReputation, ReleasedTrimmedMean
 from fedqv.aggregators.reputation import Reputation
 from fedqv.aggregators.trimmed_mean import Median, TrimmedMean
 from fedqv.aggregators.weighted import Claims, Weighing, WeightedMean
@@ -41,6 +42,10 @@ AGGREGATORS: dict[str, type[Aggregator]] = {
         NNM,
         Bucketing,
         ARC,
+        ReleasedFedQV,
+        ReleasedMultiKrum,
+        ReleasedTrimmedMean,
+        ReleasedReputation,
     )
 }
 
@@ -66,6 +71,10 @@ __all__ = [
     "Median",
     "MultiKrum",
     "NormClipping",
+    "ReleasedFedQV",
+    "ReleasedMultiKrum",
+    "ReleasedReputation",
+    "ReleasedTrimmedMean",
     "Reputation",
     "SqrtAvg",
     "TrimmedMean",

@@ -8,6 +8,16 @@ from fedqv.attacks.disguises import Camouflage, Jitter
 from fedqv.attacks.false_reports import FalseScore, FalseSize
 from fedqv.attacks.fang import KrumAttack, TrimAttack
 from fedqv.attacks.negated import NegatedModel
+from fedqv.attacks.released import (
+    ReleasedBackdoor,
+    ReleasedGaussian,
+    ReleasedKrumAttack,
+    ReleasedMinMax,
+    ReleasedMinSum,
+    ReleasedNeurotoxin,
+    ReleasedQVAdaptive,
+    ReleasedScaling,
+)
 from fedqv.attacks.statistical import ALIE, IPM, Mimic
 from fedqv.attacks.untargeted import Gaussian, LabelFlip, SignFlip
 
@@ -36,6 +46,14 @@ ATTACKS: dict[str, type[Attack]] = {
         Jitter,
         Camouflage,
         Absent,
+        ReleasedGaussian,
+        ReleasedBackdoor,
+        ReleasedScaling,
+        ReleasedNeurotoxin,
+        ReleasedKrumAttack,
+        ReleasedMinMax,
+        ReleasedMinSum,
+        ReleasedQVAdaptive,
     )
 }
 
@@ -62,6 +80,14 @@ __all__ = [
     "Neurotoxin",
     "NoAttack",
     "QVAdaptive",
+    "ReleasedBackdoor",
+    "ReleasedGaussian",
+    "ReleasedKrumAttack",
+    "ReleasedMinMax",
+    "ReleasedMinSum",
+    "ReleasedNeurotoxin",
+    "ReleasedQVAdaptive",
+    "ReleasedScaling",
     "Scaling",
     "Scene",
     "SignFlip",

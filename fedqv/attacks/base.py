@@ -37,6 +37,8 @@ class Scene:
     global_model: Tensor
     last_update: Tensor | None
     """The last non-empty update of the global model."""
+    epoch: int = 0
+    """The local epoch that the data is for, from 0, if the attack sets `poisons_each_epoch`."""
 
 
 @dataclass(frozen=True)
@@ -58,15 +60,20 @@ class Knowledge:
 
 
 class Attack(RemembersArguments):
-    """What malicious parties do. Every hook is optional, and is called only in rounds that hold an attacker."""
+    """What malicious parties do. Every hook is optional. Those of a round are called only if it holds an attacker."""
 
     reports_clean_score: bool = False
     """True for model poisoning: the attackers report the scores of the models they trained, not of those they send."""
     trigger: Trigger | None = None
     """Set by a backdoor; the attack success rate is measured with it."""
+    poisons_each_epoch: bool = False
+    """True to have `poison_data` called anew for every local epoch, as a random augmentation would be."""
 
     def check(self, shape: tuple[int, ...], classes: int) -> None:
         """Raise ConfigError, before any training, if the attack makes no sense for samples of this shape."""
+
+    def use_normalisation(self, mean: Tensor, std: Tensor) -> None:
+        """Told once, before round 1, that the model is given (x − mean) / std."""
 
     def poison_data(self, samples: Samples, party: int, scene: Scene) -> Samples:
         """What one attacker trains on. Pixels are on the [0, 1] scale."""
@@ -87,6 +94,10 @@ class Attack(RemembersArguments):
     def report_sizes(self, knowledge: Knowledge) -> Tensor:
         """(attackers,): the numbers of samples that they claim."""
         return knowledge.own.sizes
+
+    def tamper_with_round(self, clean: Reports) -> dict[int, Tensor]:
+        """By party id, updates that replace what was sent, by honest parties too. Asked in rounds without attackers."""
+        return {}
 
     def state_dict(self) -> dict[str, Any]:
         """What the attack remembers between rounds, as tensors and builtins."""

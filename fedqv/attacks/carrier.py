@@ -6,6 +6,7 @@ from torch import Tensor
 
 from fedqv.attacks.base import Attack, Knowledge, Scene
 from fedqv.errors import require
+from fedqv.reports import Reports
 from fedqv.samples import Samples
 
 
@@ -20,10 +21,15 @@ class Carrier(Attack):
         self.attack = default if attack is None else attack
         self.reports_clean_score = self.attack.reports_clean_score
         self.trigger = self.attack.trigger
+        self.poisons_each_epoch = self.attack.poisons_each_epoch
 
     def check(self, shape: tuple[int, ...], classes: int) -> None:
         self.attack.check(shape, classes)
         self.trigger = self.attack.trigger  # A payload may build its trigger only once it knows the shape.
+
+    def use_normalisation(self, mean: Tensor, std: Tensor) -> None:
+        self.attack.use_normalisation(mean, std)
+        self.trigger = self.attack.trigger
 
     def poison_data(self, samples: Samples, party: int, scene: Scene) -> Samples:
         return self.attack.poison_data(samples, party, scene)
@@ -39,6 +45,9 @@ class Carrier(Attack):
 
     def report_sizes(self, knowledge: Knowledge) -> Tensor:
         return self.attack.report_sizes(knowledge)
+
+    def tamper_with_round(self, clean: Reports) -> dict[int, Tensor]:
+        return self.attack.tamper_with_round(clean)
 
     def state_dict(self) -> dict[str, Any]:
         return {"attack": self.attack.state_dict()}

@@ -39,15 +39,16 @@ class NegatedModel(Attack):
         if not len(parties):
             return knowledge.own.updates
         clean = torch.cat([reports.updates for reports in seen])
-        picked = _one_neighbour_krum(clean, parties) if self.pick == "krum" else _trimmed_mean(clean)
+        picked = clean[one_neighbour_krum(clean, parties)].double() if self.pick == "krum" else _trimmed_mean(clean)
         return from_every_attacker(-picked - 2 * knowledge.scene.global_model.double(), knowledge)
 
 
-def _one_neighbour_krum(updates: Tensor, parties: Tensor) -> Tensor:
+def one_neighbour_krum(updates: Tensor, parties: Tensor) -> int:
+    """The row that lies closest to another."""
     nearest = geometry.squared_distances(updates).fill_diagonal_(math.inf).amin(dim=1)
     # The two closest always tie; the lower party id wins.
     by_id = parties.argsort()
-    return updates[by_id[nearest[by_id].argmin()]].double()
+    return int(by_id[nearest[by_id].argmin()])
 
 
 def _trimmed_mean(updates: Tensor) -> Tensor:

@@ -87,6 +87,12 @@ class Part:
         nested = [name for value in self.arguments.values() if isinstance(value, Part) for name in value.names]
         return [self.class_path.rpartition(".")[2], *nested]
 
+    @property
+    def classes(self) -> tuple[type, ...]:
+        """Its class, then those of the parts inside."""
+        nested = [cls for value in self.arguments.values() if isinstance(value, Part) for cls in value.classes]
+        return (self.cls, *nested)
+
     def build(self, **from_data: Any) -> Any:
         """A new object. It is given those of `from_data` that its constructor names."""
         with blame(f"{self.class_path}()"):

@@ -59,7 +59,7 @@ class FederatedData(LightningDataModule):
 
     def normalise(self, x: Tensor) -> Tensor:
         """A copy of a batch, standardised by the training set's mean and deviation per channel or feature."""
-        mean, std = self._moments
+        mean, std = self.moments
         return (x - mean.to(x.device)).div_(std.to(x.device))
 
     def test_dataloader(self) -> DataLoader:
@@ -69,7 +69,8 @@ class FederatedData(LightningDataModule):
         return DataLoader(batches, batch_size=None, generator=torch.Generator())  # type: ignore[arg-type]
 
     @cached_property
-    def _moments(self) -> tuple[Tensor, Tensor]:
+    def moments(self) -> tuple[Tensor, Tensor]:
+        """The mean and the deviation that `normalise` uses, shaped to broadcast over a sample."""
         data = self.dataset
         whole = len(self._train_rows) == len(data.train.y)
         mean, std = (data.mean, data.std) if whole else moments(data.train.x, self._train_rows)

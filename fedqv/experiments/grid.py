@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from fedqv.config.files import read_config
-from fedqv.config.parse import parse_settings
 from fedqv.config.settings import Settings
 from fedqv.errors import ConfigError, require, suggest
 from fedqv.experiments.layers import Axes, Layer, Variant, merge, same_value, split_config
+from fedqv.experiments.substitutes import Substitutes
 
 MAX_CELLS = 10_000
 
@@ -29,20 +29,22 @@ class Cell:
 
 def expand(configs: Sequence[Config], overrides: Mapping[str, Any] | None = None) -> list[Cell]:
     """Every cell, checked. Later sources win over earlier ones, and pin the axes that they name."""
-    sources = [_read(config) for config in [*configs, overrides or {}]]
+    contents = [_read(config) for config in [*configs, overrides or {}]]
+    sources = [split_config(*content) for content in contents]
+    substitutes = Substitutes(contents)
     stages = _pin(sources)
     cells = []
     # For each argument that was given: None once some cell's class takes it, else why the last one did not.
     complaints: dict[tuple[Layer, str], str | None] = {}
     for variants, winners in _combinations(stages):
-        settings = _parse(winners, complaints)
+        settings = _parse(winners, substitutes, complaints)
         coordinates = {axis: _coordinate(axis, variant, winners) for axis, variant in variants.items()}
         labels = {axis: variant.label for axis, variant in variants.items() if variant.label is not None}
         cells.append(Cell(settings, coordinates, labels))
     if any(complaints.values()) and stages != sources:
         # A file's argument is not at fault just because a pin removed the cells that take it.
         for _, winners in _combinations(sources[:-1]):
-            _parse(winners, complaints)
+            _parse(winners, substitutes, complaints)
     for (layer, key), complaint in complaints.items():
         if complaint:
             raise ConfigError(layer.locate(f"{key}: {complaint}"))
@@ -52,10 +54,9 @@ def expand(configs: Sequence[Config], overrides: Mapping[str, Any] | None = None
 Stage = tuple[Layer, Axes]
 
 
-def _read(config: Config) -> Stage:
-    if isinstance(config, Mapping):
-        return split_config(config, "")
-    return split_config(read_config(Path(config)), str(config))
+def _read(config: Config) -> tuple[Mapping[str, Any], str]:
+    """A config's content, and its name for errors."""
+    return (config, "") if isinstance(config, Mapping) else (read_config(Path(config)), str(config))
 
 
 def _pin(sources: list[Stage]) -> list[Stage]:
@@ -101,9 +102,11 @@ def _combinations(stages: list[Stage]) -> Iterator[tuple[dict[str, Variant], dic
         yield variants, merge(layers)
 
 
-def _parse(winners: dict[str, Layer], complaints: dict[tuple[Layer, str], str | None]) -> Settings:
+def _parse(
+    winners: dict[str, Layer], substitutes: Substitutes, complaints: dict[tuple[Layer, str], str | None]
+) -> Settings:
     unused: dict[str, str] = {}
-    settings = parse_settings({key: layer.values[key] for key, layer in winners.items()}, unused)
+    settings = substitutes.parse({key: layer.values[key] for key, layer in winners.items()}, unused)
     for key, layer in winners.items():
         if complaints.get((layer, key), "") is not None:
             # Of several classes that refuse it, the one with a near miss has the most to say.

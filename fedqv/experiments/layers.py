@@ -38,7 +38,9 @@ def split_config(config: Mapping[str, Any], source: str) -> tuple[Layer, Axes]:
     """A config's plain settings, and its grid."""
     # A group with nothing under it, as when its lines are commented out, sets nothing.
     plain = {
-        key: value for key, value in config.items() if key != "grid" and (value is not None or key not in SECTIONS)
+        key: value
+        for key, value in config.items()
+        if key not in ("grid", "substitute") and (value is not None or key not in SECTIONS)
     }
     layer = Layer(source, flatten("", plain))
     grid = config.get("grid") or {}

@@ -26,9 +26,17 @@ class Adversary:
         return torch.tensor([party in self.attackers for party in parties])
 
     def acts(self, party: int, round: int) -> bool:
-        return party in self.attackers and self.first_round <= round <= self.last_round
+        return party in self.attackers and self._within_window(round)
 
-    def poison_data(self, samples: Samples, party: int, scene: Scene) -> Samples:
+    def poison_data(self, samples: Samples, party: int, scene: Scene, epochs: int) -> list[Samples]:
+        """What the attacker trains on: one version for all epochs, or one for each."""
+        scenes = [replace(scene, epoch=epoch) for epoch in range(epochs if self.attack.poisons_each_epoch else 1)]
+        versions = [self._poisoned(samples, party, each) for each in scenes]
+        if len({len(version.y) for version in versions}) > 1:
+            raise PluginError(f"{self._name('poison_data')} must return as many samples in every epoch of a round")
+        return versions
+
+    def _poisoned(self, samples: Samples, party: int, scene: Scene) -> Samples:
         # Copies, because a plug-in that edits in place must not poison the party's data for good.
         poisoned = self._call("poison_data", Samples(samples.x.clone(), samples.y.clone()), party, scene)
         if not (isinstance(poisoned, tuple) and len(poisoned) == 2 and all(isinstance(t, Tensor) for t in poisoned)):
@@ -47,7 +55,18 @@ class Adversary:
 
     def rewrite(self, reports: Reports, acting: Tensor, scene: Scene, aggregator: Aggregator) -> Reports:
         """The reports as the server gets them. `acting` marks the attackers' rows."""
+        sent = self._attackers_reports(reports, acting, scene, aggregator) if acting.any() else reports
+        if not (self.attackers and self._within_window(scene.round)):
+            return sent
+        for party, update in self._call("tamper_with_round", reports).items():
+            update = self._checked("tamper_with_round", update, reports.global_model.shape, reports.updates.dtype)
+            sent = replace(sent, updates=sent.updates.index_put((reports.parties == party,), update))
+        return sent
 
+    def _within_window(self, round: int) -> bool:
+        return self.first_round <= round <= self.last_round
+
+    def _attackers_reports(self, reports: Reports, acting: Tensor, scene: Scene, aggregator: Aggregator) -> Reports:
         def probe(trial: Reports) -> Outcome:
             return copy.deepcopy(aggregator)(trial)
 

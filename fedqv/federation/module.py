@@ -41,6 +41,8 @@ class Federation(LightningModule):
         first, last = settings.attack_rounds or (1, settings.rounds)
         attackers = choose_attackers(settings)
         self.adversary = Adversary(settings.attack.build(), attackers, (first, min(last, settings.rounds)))
+        with blame(f"{settings.attack.class_path}.use_normalisation"):
+            self.adversary.attack.use_normalisation(*(moment.clone() for moment in data.moments))
         trigger = measured_trigger(self.adversary.attack, data.dataset.shape, data.dataset.classes)
         self.testing = Evaluation(data.test, data.normalise, trigger)
         self.validating = None if data.validation is None else Evaluation(data.validation, data.normalise, trigger)
@@ -69,17 +71,16 @@ class Federation(LightningModule):
         acting = [self.adversary.acts(party, round) for party in parties]
         mask = self.adversary.gradient_mask(scene) if any(acting) else None
         jobs = [
-            self._job(self.adversary.poison_data(self.data.party(party), party, scene), "party", round, party, mask)
+            self._job(self._poisoned_data(party, scene), "party", round, party, mask)
             if acts
-            else self._job(self.data.party(party), "party", round, party)
+            else self._job([self.data.party(party)], "party", round, party)
             for party, acts in zip(parties, acting, strict=True)
         ]
         trained = self._train(start, jobs)
         reports = self._honest_reports(round, parties, start, trained)
-        if any(acting):
-            reports = self.adversary.rewrite(reports, torch.tensor(acting), scene, self.aggregator)
+        reports = self.adversary.rewrite(reports, torch.tensor(acting), scene, self.aggregator)
         if self.aggregator.needs_server_update and self.data.server is not None:
-            server = self._train(start, [self._job(self.data.server, "server", round)])
+            server = self._train(start, [self._job([self.data.server], "server", round)])
             reports = replace(reports, server_update=server.parameters[0] - start.parameters)
 
         # The log keeps its own copy of the claims, whatever the aggregator does to the reports.
@@ -148,9 +149,13 @@ class Federation(LightningModule):
             last_update=self.last_update,
         )
 
-    def _job(self, samples: Samples, who: str, round: int, party: int = 0, mask: Tensor | None = None) -> Job:
+    def _poisoned_data(self, party: int, scene: Scene) -> list[Samples]:
+        return self.adversary.poison_data(self.data.party(party), party, scene, self.settings.local.epochs)
+
+    def _job(self, versions: list[Samples], who: str, round: int, party: int = 0, mask: Tensor | None = None) -> Job:
         key = stream_key(self.settings.seed, f"{who} training", round, party)
-        return Job(Samples(self.data.normalise(samples.x), samples.y), key, mask)
+        x, y = versions[0] if len(versions) == 1 else map(torch.cat, zip(*versions, strict=True))
+        return Job(Samples(self.data.normalise(x), y), key, mask, len(versions))
 
     def _train(self, start: FlatModel, jobs: list[Job]) -> Trained:
         began = time.perf_counter()

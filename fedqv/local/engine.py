@@ -24,16 +24,20 @@ class Job:
     """Seeds the order of the batches, and dropout."""
     gradient_mask: Tensor | None = None
     """(d,): multiplies every gradient before the optimiser's step."""
+    versions: int = 1
+    """`samples` holds this many versions of the party's data, end to end, and the epochs take them in turn."""
 
     def epoch_orders(self, local: LocalSettings) -> NDArray[np.int64]:
         """(epochs, samples used): each epoch's shuffled sample numbers, to be cut into consecutive batches.
 
         A last batch of one sample is left out, since BatchNorm cannot train on it.
         """
-        count = len(self.samples.y)
-        used = count - 1 if count % local.batch_size == 1 and count > 1 else count
+        count = len(self.samples.y) // self.versions
+        rest = count % local.batch_size
+        used = count - rest if rest < count and (rest == 1 or local.drop_last) else count
         shuffler = stream(self.key, "batches")
-        return np.stack([shuffler.permutation(count)[:used] for _ in range(local.epochs)])
+        starts = (epoch % self.versions * count for epoch in range(local.epochs))
+        return np.stack([start + shuffler.permutation(count)[:used] for start in starts])
 
 
 class Trained(NamedTuple):

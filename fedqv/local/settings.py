@@ -12,10 +12,11 @@ class LocalSettings:
 
     Args:
         epochs: Passes over the party's data in a round.
-        batch_size: Samples in a step. A short last batch is kept, unless it holds one sample.
+        batch_size: Samples in a step. A last batch of one sample is always left out.
         lr: Learning rate of SGD.
         momentum: Momentum of SGD; it starts from zero in every round.
         precision: Lightning's precision for local training.
+        drop_last: Leave out each epoch's short last batch. A party with less than one batch still trains on it.
     """
 
     epochs: int = 5
@@ -23,6 +24,7 @@ class LocalSettings:
     lr: float = 0.01
     momentum: float = 0.5
     precision: Literal["32-true", "bf16-mixed", "16-mixed"] = "32-true"
+    drop_last: bool = False
 
     def __post_init__(self) -> None:
         require(self.epochs >= 1, f"local.epochs must be at least 1, not {self.epochs}")

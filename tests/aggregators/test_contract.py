@@ -20,6 +20,9 @@ from fedqv.aggregators import (
     FoolsGold,
     Krum,
     MultiKrum,
+    ReleasedFedQV,
+    ReleasedMultiKrum,
+    ReleasedReputation,
     Reputation,
     TrimmedMean,
 )
@@ -32,6 +35,7 @@ RULES = {name: rule() for name, rule in AGGREGATORS.items()} | {
     "FedQV+TrimmedMean": FedQV(defence=TrimmedMean()),
     "FedQV+Reputation": FedQV(defence=Reputation()),
     "FedQV-other-values": FedQV(score="submitted", similarity="l2", refill=1, on_empty="uniform", charge="credits"),
+    "ReleasedFedQV+both": ReleasedFedQV(defence=ReleasedMultiKrum(), reputation=ReleasedReputation(), reward="low"),
     "NNM+Krum": NNM(rule=Krum()),
     "Bucketing+FedQV": Bucketing(rule=FedQV()),
     "ARC+NNM+CenteredClipping": ARC(rule=NNM(rule=CenteredClipping(radius=0.1))),

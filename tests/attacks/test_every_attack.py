@@ -22,6 +22,7 @@ VARIANTS = {
     "NegatedModel-trimmed": partial(attacks.NegatedModel, pick="trimmed_mean"),
 }
 CRAFTED = {"KrumAttack", "TrimAttack", "MinMax", "MinSum", "QVAdaptive", "NegatedModel", "ALIE", "IPM", "Mimic"}
+CRAFTED |= {"ReleasedKrumAttack", "ReleasedMinMax", "ReleasedMinSum", "ReleasedQVAdaptive"}
 every_attack = pytest.mark.parametrize("build", VARIANTS.values(), ids=VARIANTS)
 
 
@@ -105,7 +106,7 @@ def test_model_poisoners_report_their_clean_score_and_the_rest_the_true_one(name
     knowledge = random_knowledge(3, 7, round=10)
     sent, scores, _ = play(ATTACKS[name](), knowledge)
     start = knowledge.scene.global_model.double()
-    scored = knowledge.own.updates if name in CRAFTED | {"SignFlip", "Jitter"} else sent
+    scored = knowledge.own.updates if name in CRAFTED | {"SignFlip", "Jitter", "ReleasedNeurotoxin"} else sent
     torch.testing.assert_close(scores, torch.cosine_similarity(start + scored, start[None]), rtol=0, atol=1e-12)
 
 

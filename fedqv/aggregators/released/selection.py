@@ -1,0 +1,64 @@
+"""The authors' Multi-Krum and Trimmed-Mean, which both pick whole parties."""
+
+from itertools import combinations
+
+import torch
+from torch import Tensor
+
+from fedqv.aggregators.krum import MultiKrum
+from fedqv.aggregators.matrix import lowest, squared_distances
+from fedqv.errors import require
+from fedqv.reports import Reports
+
+
+class ReleasedMultiKrum(MultiKrum):
+    """The authors' Multi-Krum: the plain mean of the parties in the closest pairs.
+
+    It walks the n − f − 1 closest pairs, and keeps the first n − f − 2 parties that it meets. Pairs at exactly the
+    same distance all count as the first of them, so identical attackers shrink the selection.
+
+    Args:
+        f: The number of attackers assumed in a round.
+    """
+
+    def __init__(self, f: int = 1) -> None:
+        super().__init__(f)
+
+    def select(self, reports: Reports) -> Tensor:
+        count, squared = len(reports), squared_distances(reports.updates).tolist()
+        if count < 3:
+            return torch.ones(count, dtype=torch.bool)
+        pairs = list(combinations(reports.parties.argsort().tolist(), 2))
+        distances = [squared[first][second] for first, second in pairs]
+        closest = sorted(distances)[: self.kept(count) + 1]
+        met = dict.fromkeys(row for distance in closest for row in pairs[distances.index(distance)])
+        return torch.isin(torch.arange(count), torch.tensor(list(met)[: self.kept(count)]))
+
+
+class ReleasedTrimmedMean(MultiKrum):
+    """The authors' Trimmed-Mean, which trims parties and not coordinates.
+
+    It sums each party's squared distances to the others, and averages the n − 2f parties whose sums are nearest the
+    lower median of the sums.
+
+    Args:
+        f: The number of attackers assumed in a round.
+    """
+
+    def __init__(self, f: int = 1) -> None:
+        super().__init__(f)
+
+    def check(self, per_round: int) -> None:
+        require(
+            per_round > 2 * self.f,
+            f"ReleasedTrimmedMean with f = {self.f} needs more than 2f = {2 * self.f} updates a round, "
+            f"not {per_round}; lower f or raise per_round",
+        )
+
+    def kept(self, count: int) -> int:
+        return max(1, count - 2 * self.f)
+
+    def select(self, reports: Reports) -> Tensor:
+        # Summed in ascending order, so that the order of the rows changes no bit.
+        sums = squared_distances(reports.updates).sort(dim=1).values.sum(dim=1)
+        return lowest((sums - sums.median()).abs(), self.kept(len(reports)), reports.parties)
