@@ -46,7 +46,7 @@ class Reports:
         """The reports of some parties, chosen by index or by mask."""
         return replace(
             self,
-            updates=self.updates[rows],
+            updates=self.updates.index_select(0, torch.arange(len(self))[rows]),  # Several times faster than indexing.
             sizes=self.sizes[rows],
             scores=self.scores[rows],
             parties=self.parties[rows],
@@ -81,12 +81,14 @@ def similarity_scores(updates: Tensor, global_model: Tensor, similarity: Similar
     reference = global_model.double()
     reference_norm = reference.norm()
     scores = torch.zeros(len(updates), dtype=torch.float64)
+    row_copy = torch.empty_like(reference)  # Reused, since fresh memory costs more than the sums do.
     # Row by row: a batched product rounds equal rows differently, and min-max scaling would stretch that to [0, 1].
     for row, update in enumerate(updates):
+        row_copy.copy_(update)
         if similarity == "l2":
-            scores[row] = -update.double().norm()
+            scores[row] = -row_copy.norm()
         else:
-            model = reference + update
+            model = row_copy.add_(reference)
             norms = model.norm() * reference_norm
-            scores[row] = 0.0 if norms == 0 else (model * reference).sum() / norms
+            scores[row] = 0.0 if norms == 0 else model.mul_(reference).sum() / norms
     return scores

@@ -14,6 +14,16 @@ from lightning.pytorch.plugins.environments import LightningEnvironment
 from lightning.pytorch.utilities.exceptions import SIGTERMException
 
 
+class _Trainer(Trainer):
+    def _run_stage(self) -> Any:
+        # Lightning would save every GPU's random state around a sanity check that we never run. That starts CUDA even
+        # for a run on the CPU, which fails under an old driver and in a forked worker.
+        if not self.training:
+            return super()._run_stage()
+        self.lightning_module.zero_grad()
+        return self.fit_loop.run()
+
+
 def make_trainer(plugins: Sequence[Any] = (), **arguments: Any) -> Trainer:
     """A one-device Trainer with nothing switched on but what the caller asks for."""
     bare: dict[str, Any] = {
@@ -28,7 +38,7 @@ def make_trainer(plugins: Sequence[Any] = (), **arguments: Any) -> Trainer:
         "limit_val_batches": 0,
     }
     with _quiet():
-        return Trainer(**(bare | arguments))
+        return _Trainer(**(bare | arguments))
 
 
 def run_trainer(trainer: Trainer, module: LightningModule, **arguments: Any) -> None:
@@ -58,6 +68,7 @@ def _quiet() -> Iterator[None]:
             warnings.filterwarnings("ignore", category=PossibleUserWarning)
             warnings.filterwarnings("ignore", category=FutureWarning, module="lightning")
             warnings.filterwarnings("ignore", message="GPU available but not used")
+            warnings.filterwarnings("ignore", message=".*this fit will run with no optimizer")
             yield
     finally:
         for logger, level in zip(loggers, levels, strict=True):

@@ -2,7 +2,7 @@
 # 120 runs: about an hour of one core, and 30 CIFAR-10 runs that need a GPU.
 attack: Backdoor
 grid:
-  data.name: [mnist, fashion-mnist, femnist, cifar10]
+  data.name: [mnist, fashion-mnist, femnist, cifar10: {data.name: cifar10, local.drop_last: true}]
   malicious: [0.1, 0.2, 0.3, 0.4, 0.5]
   aggregator: [FedAvg, FedQV]
   seed: [0, 1, 2]

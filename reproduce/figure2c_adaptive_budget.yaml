@@ -2,7 +2,7 @@
 # 72 runs: about 35 minutes of one core, and 18 CIFAR-10 runs that need a GPU.
 malicious: 0.5
 grid:
-  data.name: [mnist, fashion-mnist, femnist, cifar10]
+  data.name: [mnist, fashion-mnist, femnist, cifar10: {data.name: cifar10, local.drop_last: true}]
   attack: [Gaussian, Scaling]
   aggregator:
     FedAvg: FedAvg

@@ -2,6 +2,8 @@
 # 60 runs: hours each on a core, so use a GPU.
 data:
   name: cifar10
+local:
+  drop_last: true  # BatchNorm can diverge on a last batch of two, and the authors' code drops it too.
 malicious: 0.3
 grid:
   attack: [LabelFlip, Gaussian, Backdoor, Scaling, Neurotoxin, KrumAttack, TrimAttack, MinMax, MinSum, QVAdaptive]

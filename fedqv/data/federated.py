@@ -45,7 +45,7 @@ class FederatedData(LightningDataModule):
         """One party's training samples."""
         return _samples(self.dataset.train, self._party_rows[party])
 
-    @cached_property
+    @property
     def test(self) -> Samples:
         return _samples(self.dataset.test or self.dataset.train, self._test_rows)
 
@@ -64,7 +64,7 @@ class FederatedData(LightningDataModule):
 
     def test_dataloader(self) -> DataLoader:
         """The test set as batches of `Samples`, not normalised."""
-        batches = list(map(Samples, self.test.x.split(_EVALUATION_BATCH), self.test.y.split(_EVALUATION_BATCH)))
+        batches = list(map(Samples, *(tensor.split(_EVALUATION_BATCH) for tensor in self.test)))
         # Without a generator of its own, a DataLoader draws from torch's global one.
         return DataLoader(batches, batch_size=None, generator=torch.Generator())  # type: ignore[arg-type]
 

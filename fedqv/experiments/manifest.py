@@ -23,6 +23,7 @@ def describe_run(plan: Plan, rows: list[Row], train_seconds: float, seconds: flo
         "engine": plan.choice.engine,
         "engine_reason": plan.choice.reason,
         "accelerator": plan.choice.accelerator,
+        "repeatable": plan.choice.accelerator == "cpu" or plan.settings.local.repeatable,
         "rounds": len(rows),
         "collapsed": bool(rows[-1]["collapsed"]),
         "train_seconds": round(train_seconds, 3),

@@ -6,6 +6,7 @@ import re
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from fedqv.config.settings import Settings
 from fedqv.data import DATASETS, Dataset, DataSettings, FederatedData, load_dataset
 from fedqv.errors import require
 from fedqv.experiments.grid import Cell
+from fedqv.experiments.store import CONFIG
 from fedqv.federation.assembly import build_model, check_parts
 from fedqv.federation.tracking import is_logged_in
 from fedqv.local.choice import EngineChoice, choose_engine
@@ -36,6 +38,8 @@ class Plan:
     data_checksum: str
     code: dict[str, str]
     """A digest for each of model, aggregator and attack that holds a plug-in or has a results version."""
+    parameters: int = 0
+    """How many the model has."""
 
     @property
     def settings(self) -> Settings:
@@ -82,6 +86,7 @@ def make_plans(cells: Sequence[Cell], remote_gpu: bool = False) -> list[Plan]:
     plans: dict[Path, Plan] = {}
     datasets: dict[DataSettings, Dataset] = {}
     checked: set[str] = set()
+    models = _Models()
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)
         for cell in cells:
@@ -89,7 +94,7 @@ def make_plans(cells: Sequence[Cell], remote_gpu: bool = False) -> list[Plan]:
             if data not in datasets:
                 datasets[data] = load_dataset(data, refresh=True)
             dataset = datasets[data]
-            plan = _plan(cell, dataset, remote_gpu)
+            plan = _plan(cell, dataset, remote_gpu, models)
             if plan.folder not in plans:
                 _check(cell.settings, dataset, checked)
                 plans[plan.folder] = plan
@@ -100,7 +105,29 @@ def make_plans(cells: Sequence[Cell], remote_gpu: bool = False) -> list[Plan]:
 
 def engine_for(settings: Settings, dataset: Dataset, remote_gpu: bool = False) -> EngineChoice:
     stock_cnn = settings.model.cls is CNN and settings.model.prototype is None
-    return choose_engine(settings.engine, settings.accelerator, stock_cnn, dataset.shape, settings.local, remote_gpu)
+    model = partial(build_model, settings.model, dataset, settings.seed)
+    asked = settings.engine, settings.accelerator
+    return choose_engine(*asked, stock_cnn, dataset.shape, settings.local, remote_gpu, model)
+
+
+class _Models:
+    """What planning learns by building a model, kept for the other cells that have it."""
+
+    def __init__(self) -> None:
+        self._sizes: dict[str, int] = {}
+        self._engines: dict[str, EngineChoice] = {}
+
+    def size(self, settings: Settings, dataset: Dataset) -> int:
+        if (key := digest([settings.model.identity(), dataset.checksum])) not in self._sizes:
+            model = build_model(settings.model, dataset, settings.seed)
+            self._sizes[key] = sum(parameter.numel() for parameter in model.parameters())
+        return self._sizes[key]
+
+    def engine(self, settings: Settings, dataset: Dataset, remote_gpu: bool) -> EngineChoice:
+        asked = settings.engine, settings.accelerator, settings.local.precision, settings.local.batch_size
+        if (key := digest([settings.model.identity(), dataset.checksum, asked])) not in self._engines:
+            self._engines[key] = engine_for(settings, dataset, remote_gpu)
+        return self._engines[key]
 
 
 def readable_name(settings: Settings, data_name: str) -> str:
@@ -108,20 +135,27 @@ def readable_name(settings: Settings, data_name: str) -> str:
     return re.sub(r"[^a-z0-9]+", "-", "-".join(words).lower()).strip("-")[:100] + f"-seed{settings.seed}"
 
 
-def _plan(cell: Cell, dataset: Dataset, remote_gpu: bool) -> Plan:
-    choice = engine_for(cell.settings, dataset, remote_gpu)
-    identity = [recipe(cell.settings), choice.engine, choice.accelerator, dataset.checksum]
-    code = {key: digest(versions) for key in PARTS if (versions := getattr(cell.settings, key).versions())}
-    name = f"{readable_name(cell.settings, dataset.name)}-{digest(identity)}"
-    return Plan(cell, choice, name, dataset.checksum, code)
+def _plan(cell: Cell, dataset: Dataset, remote_gpu: bool, models: _Models) -> Plan:
+    settings = cell.settings
+    code = {key: digest(versions) for key in PARTS if (versions := getattr(settings, key).versions())}
+
+    def plan_with(choice: EngineChoice) -> Plan:
+        identity = [recipe(settings), choice.engine, choice.accelerator, dataset.checksum]
+        name = f"{readable_name(settings, dataset.name)}-{digest(identity)}"
+        return Plan(cell, choice, name, dataset.checksum, code, models.size(settings, dataset))
+
+    plan = plan_with(models.engine(settings, dataset, remote_gpu))
+    if settings.engine == "auto" and plan.choice.engine == "traced" and not plan.folder.exists():
+        earlier = plan_with(EngineChoice("lightning", "cpu", "the run began on it"))
+        if (earlier.folder / CONFIG).exists():
+            return earlier
+    return plan
 
 
 def _check(settings: Settings, dataset: Dataset, checked: set[str]) -> None:
     if (partition := digest([to_config(settings.data), settings.seed])) not in checked:
         FederatedData(settings.data, settings.seed, dataset)
-    if (model := digest([settings.model.identity(), dataset.checksum])) not in checked:
-        build_model(settings.model, dataset, settings.seed)
-    checked |= {partition, model}
+    checked.add(partition)
     check_parts(settings, dataset)
     online = settings.wandb.mode == "online"
     require(not online or is_logged_in(), "wandb.mode is online but you are not logged in; run `wandb login`")

@@ -16,6 +16,7 @@ from threadpoolctl import threadpool_limits
 from fedqv.data import Dataset, load_dataset
 from fedqv.errors import StoreError
 from fedqv.experiments import store
+from fedqv.experiments.allocator import reusing_memory
 from fedqv.experiments.manifest import describe_run
 from fedqv.experiments.plan import Plan
 from fedqv.federation.assembly import build_federation
@@ -107,7 +108,8 @@ def _train(plan: Plan, folder: Path, dataset: Dataset, notify: Notify, threads: 
     resume_from, earlier_seconds = _usable_checkpoint(folder / store.CHECKPOINT, notify)
     succeeded = False
     try:
-        run_trainer(trainer, federation, ckpt_path=resume_from, weights_only=True)
+        with reusing_memory(round_bytes=4 * plan.parameters * settings.per_round):
+            run_trainer(trainer, federation, ckpt_path=resume_from, weights_only=True)
         succeeded = True
     finally:
         tracker.finish(succeeded)

@@ -13,7 +13,9 @@ from multiprocessing.connection import Connection, wait
 from typing import Any
 
 import cloudpickle
+import torch
 
+from fedqv.experiments.gpus import gpu_seats
 from fedqv.experiments.plan import Plan
 from fedqv.experiments.runner import Event, attempt, record_failure
 from fedqv.federation.tracking import import_wandb, resolve_mode
@@ -22,9 +24,7 @@ Listener = Callable[[Plan, Event], None]
 
 # How long to wait before asking again for a run that another command holds.
 RETRY_SECONDS = 0.5
-# Every CUDA process takes about a gigabyte of the card for itself.
-DEFAULT_GPU_WORKERS = 2
-# Forked workers share the imports and the data. macOS, Windows and CUDA cannot fork safely.
+# Forked workers share the imports and the data. macOS, Windows and a process that has used CUDA cannot fork safely.
 CAN_FORK = sys.platform == "linux"
 
 
@@ -33,16 +33,18 @@ def available_cores() -> int:
 
 
 def run_locally(plans: Sequence[Plan], force: bool, listener: Listener) -> None:
-    on_gpu = any(plan.choice.accelerator == "cuda" for plan in plans)
-    workers = plans[0].settings.workers or (DEFAULT_GPU_WORKERS if on_gpu else available_cores())
-    forking = CAN_FORK and not on_gpu
-    if forking or len(plans) == 1:
-        _load_once(plans)
+    asked = plans[0].settings.workers
     if len(plans) == 1:
-        _run_here(plans[0], force, workers, listener)
+        _load_once(plans)
+        _run_here(plans[0], force, asked or available_cores(), listener)
         return
-    count = min(workers, len(plans))
-    _Pool(plans, force, workers // count, "fork" if forking else "spawn").run(count, listener)
+    on_gpu = [plan for plan in plans if plan.choice.accelerator == "cuda"]
+    seats: list[int | None] = [*gpu_seats(on_gpu, asked)] if on_gpu else [None] * (asked or available_cores())
+    forking = CAN_FORK and not on_gpu and not torch.cuda.is_initialized()
+    if forking:
+        _load_once(plans)
+    threads = max(1, len(seats) // len(plans))
+    _Pool(plans, force, threads, "fork" if forking else "spawn", seats[: len(plans)]).run(listener)
 
 
 def _run_here(plan: Plan, force: bool, threads: int, listener: Listener) -> None:
@@ -65,22 +67,29 @@ def _load_once(plans: Sequence[Plan]) -> None:
         from fedqv.local.fused.engine import warm_up
 
         warm_up()
+    if any(plan.choice.engine == "traced" for plan in plans):
+        import fedqv.local.traced.engine  # noqa: F401
 
 
 class _Pool:
     """Unlike the standard library's pools, it replaces a killed worker and loses only that worker's run."""
 
-    def __init__(self, plans: Sequence[Plan], force: bool, threads: int, start_method: str) -> None:
+    def __init__(
+        self, plans: Sequence[Plan], force: bool, threads: int, start_method: str, seats: list[int | None]
+    ) -> None:
+        self.seats = seats
+        """For each worker that may run at once, its GPU."""
+        self.taken: dict[Connection, int] = {}
         self.plans, self.threads = plans, threads
         self.context: Any = multiprocessing.get_context(start_method)
         self.waiting = deque((number, force, 0.0) for number in range(len(plans)))
         self.processes: dict[Connection, Any] = {}
         self.running: dict[Connection, int] = {}
 
-    def run(self, size: int, listener: Listener) -> None:
+    def run(self, listener: Listener) -> None:
         try:
             while self.waiting or self.running:
-                while self.waiting and len(self.running) < size and self.waiting[0][2] <= time.monotonic():
+                while self.waiting and len(self.running) < len(self.seats) and self.waiting[0][2] <= time.monotonic():
                     number, force, _ = self.waiting.popleft()
                     self._assign(number, force)
                 ready: Any = wait(list(self.running), timeout=RETRY_SECONDS)
@@ -104,7 +113,10 @@ class _Pool:
         forking = self.context.get_start_method() == "fork"
         plans = self.plans if forking else cloudpickle.dumps(self.plans)
         inherited = [ours, *self.processes] if forking else []
-        self.processes[ours] = self.context.Process(target=_serve, args=(theirs, inherited, plans, self.threads))
+        held = {self.taken[connection] for connection in self.running}
+        self.taken[ours] = seat = min(set(range(len(self.seats))) - held)
+        arguments = theirs, inherited, plans, self.threads, self.seats[seat]
+        self.processes[ours] = self.context.Process(target=_serve, args=arguments)
         self.processes[ours].start()
         theirs.close()
         return ours
@@ -142,12 +154,14 @@ class _Pool:
                 process.kill()
 
 
-def _serve(connection: Connection, inherited: list[Connection], plans: Any, threads: int) -> None:
+def _serve(connection: Connection, inherited: list[Connection], plans: Any, threads: int, gpu: int | None) -> None:
     """A worker's life. It ends when the pipe closes, so also when its parent is killed."""
     for other_end in inherited:
         other_end.close()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the whole group; the parent decides.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    if gpu is not None:
+        torch.cuda.set_device(gpu)
     plans = cloudpickle.loads(plans) if isinstance(plans, bytes) else plans
 
     def notify(event: Event) -> None:

@@ -54,14 +54,15 @@ class Adversary:
         return None if mask is None else self._checked("gradient_mask", mask, scene.global_model.shape, torch.float32)
 
     def rewrite(self, reports: Reports, acting: Tensor, scene: Scene, aggregator: Aggregator) -> Reports:
-        """The reports as the server gets them. `acting` marks the attackers' rows."""
-        sent = self._attackers_reports(reports, acting, scene, aggregator) if acting.any() else reports
-        if not (self.attackers and self._within_window(scene.round)):
-            return sent
-        for party, update in self._call("tamper_with_round", reports).items():
-            update = self._checked("tamper_with_round", update, reports.global_model.shape, reports.updates.dtype)
-            sent = replace(sent, updates=sent.updates.index_put((reports.parties == party,), update))
-        return sent
+        """The reports as the server gets them. `acting` marks the attackers' rows. It writes into `reports.updates`."""
+        active = self.attackers and self._within_window(scene.round)
+        tampered = self._call("tamper_with_round", reports) if active else {}
+        if acting.any():
+            reports = self._attackers_reports(reports, acting, scene, aggregator)
+        for party, update in tampered.items():
+            row = reports.updates[reports.parties.tolist().index(party)]
+            row.copy_(self._checked("tamper_with_round", update, row.shape, row.dtype))
+        return reports
 
     def _within_window(self, round: int) -> bool:
         return self.first_round <= round <= self.last_round
@@ -73,12 +74,10 @@ class Adversary:
         own = reports.select(acting)
         knowledge = Knowledge(scene, own, reports.select(~acting), aggregator.similarity, probe)
         sent = self._tensor("poison_updates", own.updates, knowledge)
-        return replace(
-            reports,
-            updates=reports.updates.index_put((acting,), sent),
-            scores=reports.scores.index_put((acting,), self._tensor("report_scores", own.scores, knowledge, sent)),
-            sizes=reports.sizes.index_put((acting,), self._tensor("report_sizes", own.sizes, knowledge)),
-        )
+        scores = reports.scores.index_put((acting,), self._tensor("report_scores", own.scores, knowledge, sent))
+        sizes = reports.sizes.index_put((acting,), self._tensor("report_sizes", own.sizes, knowledge))
+        reports.updates.index_copy_(0, acting.nonzero()[:, 0], sent)
+        return replace(reports, scores=scores, sizes=sizes)
 
     def _tensor(self, hook: str, like: Tensor, *arguments: Any) -> Tensor:
         return self._checked(hook, self._call(hook, *arguments), like.shape, like.dtype)

@@ -41,6 +41,9 @@ class Evaluation:
             if not isinstance(stamped, Tensor) or stamped.shape != samples.x.shape:
                 raise PluginError(f"{name} must return a tensor of its input's shape, {tuple(samples.x.shape)}")
             self.views.append(normalise(stamped))
+            # The success rate ignores the target's own samples, and an engine may skip those that equal the plain ones.
+            ignored = samples.y == trigger.target
+            self.views[1][ignored] = self.views[0][ignored].to(self.views[1].dtype)
 
     def __call__(self, engine: Engine, model: FlatModel) -> dict[str, float]:
         logits, *stamped_logits = engine.predict(model, self.views)

@@ -1,7 +1,6 @@
 """The reference engine: any module, under one reused Lightning Trainer."""
 
-import copy
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
@@ -11,69 +10,35 @@ from torch import Tensor, nn
 from fedqv.local.engine import Job, Trained
 from fedqv.local.party import Party
 from fedqv.local.settings import LocalSettings
+from fedqv.local.shared import Batches, LocalTrainer, Predictor, collect, own_copy
 from fedqv.models.flat import FlatModel, flatten, load_flat, trainable
-from fedqv.randomness import seeded_torch
-from fedqv.trainers import make_trainer, run_trainer
-
-EVALUATION_BATCH = 250
 
 
 class LightningEngine:
     """Trains a round's parties one after another. A LightningModule brings its own step and optimiser."""
 
     def __init__(self, model: nn.Module, local: LocalSettings, accelerator: str = "cpu") -> None:
-        model = copy.deepcopy(model)
-        if getattr(model, "channels_last", False):
-            model.to(memory_format=torch.channels_last)
+        model = own_copy(model)
         self.module = model if isinstance(model, LightningModule) else Party(model, local)
         self.local = local
         self.steps = _Steps()
-        self.trainer = make_trainer(
-            accelerator=accelerator, precision=local.precision, max_epochs=local.epochs, callbacks=[self.steps]
-        )
-        self.device = self.trainer.strategy.root_device
+        self.runner = LocalTrainer(local, accelerator, callbacks=[self.steps])
+        self.trainer, self.device = self.runner.trainer, self.runner.device
+        self.predictor = Predictor(self.module, self.device, local.repeatable)
 
     def train(self, start: FlatModel, jobs: Sequence[Job]) -> Trained:
-        rows = [self._train_party(start, job) for job in jobs]
-        return Trained(*(torch.stack(column) for column in zip(*rows, strict=True)))
+        return collect((self._train_party(start, job) for job in jobs), len(jobs))
+
+    def predict(self, model: FlatModel, views: Sequence[Tensor]) -> list[Tensor]:
+        return self.predictor(model, views)
 
     def _train_party(self, start: FlatModel, job: Job) -> tuple[Tensor, ...]:
         load_flat(self.module, start)
         self.module.train()
         self.steps.begin(self.module, job.gradient_mask, self.device)
-        # Without this a reused Trainer believes that its epochs are over, and trains no step.
-        self.trainer.fit_loop.epoch_progress.reset()
-        batches = _Batches(job, self.local, self.trainer, whole_epochs=isinstance(self.module, Party))
-        with seeded_torch(job.key, self.device):
-            run_trainer(self.trainer, self.module, train_dataloaders=batches)
+        batches = Batches(job, self.local, self.trainer, whole_epochs=isinstance(self.module, Party))
+        self.runner.fit(self.module, batches, job.key)
         return (*flatten(self.module), torch.stack(self.steps.losses).double().mean().cpu())
-
-    @torch.no_grad()
-    def predict(self, model: FlatModel, views: Sequence[Tensor]) -> list[Tensor]:
-        load_flat(self.module, model)
-        self.module.to(self.device).eval()
-        return [
-            torch.cat([self.module(batch.to(self.device)) for batch in view.split(EVALUATION_BATCH)]).float().cpu()
-            for view in views
-        ]
-
-
-class _Batches:
-    """A party's batches, sliced from tensors that stay on the device."""
-
-    def __init__(self, job: Job, local: LocalSettings, trainer: Trainer, whole_epochs: bool) -> None:
-        device = trainer.strategy.root_device
-        self.x, self.y = (tensor.to(device) for tensor in job.samples)
-        self.orders = torch.from_numpy(job.epoch_orders(local)).to(device)
-        self.batch_size = self.orders.shape[1] if whole_epochs else local.batch_size
-        self.trainer = trainer
-
-    def __len__(self) -> int:
-        return -(-self.orders.shape[1] // self.batch_size)
-
-    def __iter__(self) -> Iterator[tuple[Tensor, Tensor]]:
-        order = self.orders[self.trainer.current_epoch]
-        yield from zip(self.x[order].split(self.batch_size), self.y[order].split(self.batch_size), strict=True)
 
 
 class _Steps(Callback):

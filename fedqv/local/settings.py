@@ -17,6 +17,7 @@ class LocalSettings:
         momentum: Momentum of SGD; it starts from zero in every round.
         precision: Lightning's precision for local training.
         drop_last: Leave out each epoch's short last batch. A party with less than one batch still trains on it.
+        repeatable: On a GPU, use deterministic algorithms in true float32. false allows faster ones, and TF32.
     """
 
     epochs: int = 5
@@ -25,6 +26,7 @@ class LocalSettings:
     momentum: float = 0.5
     precision: Literal["32-true", "bf16-mixed", "16-mixed"] = "32-true"
     drop_last: bool = False
+    repeatable: bool = True
 
     def __post_init__(self) -> None:
         require(self.epochs >= 1, f"local.epochs must be at least 1, not {self.epochs}")

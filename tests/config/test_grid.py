@@ -27,7 +27,7 @@ def test_the_defaults_are_the_contracts():
     config = to_config(only())
     assert [config[key] for key in ("rounds", "seed", "per_round", "malicious", "out")] == [100, 0, 10, 0.3, "runs"]
     assert [config["data"][key] for key in ("name", "parties", "alpha")] == ["sample", 100, 0.9]
-    assert config["local"].pop("drop_last") is False
+    assert [config["local"].pop(key) for key in ("drop_last", "repeatable")] == [False, True]
     assert config["local"] == {"epochs": 5, "batch_size": 10, "lr": 0.01, "momentum": 0.5, "precision": "32-true"}
     assert [config[key]["class_path"] for key in ("model", "aggregator", "attack")] == ["cnn", "FedQV", "NoAttack"]
     assert only({"data.name": "cifar10"}).model.class_path == "resnet18"

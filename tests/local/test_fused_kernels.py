@@ -9,7 +9,8 @@ from pathlib import Path
 import numba
 import numpy as np
 
-from fedqv.local.fused import compiler, training
+from fedqv.local import compiler
+from fedqv.local.fused import training
 from fedqv.local.fused.layout import Layout, aligned_zeros
 from fedqv.local.fused.workspace import WORKSPACE
 
@@ -62,12 +63,11 @@ def test_an_unused_velocity_reaches_zero_without_becoming_denormal():
     assert not velocity.body["dense"].any()
 
 
-def test_an_edit_to_any_file_renames_the_cache(tmp_path, monkeypatch):
-    copy = Path(shutil.copytree(Path(compiler.__file__).parent, tmp_path / "fused"))
-    monkeypatch.setattr(compiler, "__file__", str(copy / "compiler.py"))
+def test_an_edit_to_any_file_renames_the_cache(tmp_path):
+    copy = Path(shutil.copytree(Path(training.__file__).parent, tmp_path / "fused"))
 
     def cache_name():
-        return compiler.kernel(lambda: 1).py_func.__qualname__
+        return compiler.kernel(eval(compile("lambda: 1", copy / "training.py", "eval"))).py_func.__qualname__
 
     before = cache_name()
     assert cache_name() == before

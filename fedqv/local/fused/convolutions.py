@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from fedqv.local.fused.compiler import inlined, layer
+from fedqv.local.compiler import inlined, layer
 from fedqv.local.fused.layout import CHANNELS1, CHANNELS2, POOLED1, POOLED2, SIDE, TAPS, Floats
 from fedqv.local.fused.tiles import conv1_tile, pool, relu, winner
 from fedqv.local.fused.vectors import (

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fedqv.local.fused.compiler import layer
+from fedqv.local.compiler import layer
 from fedqv.local.fused.layout import HIDDEN, PADDED_HIDDEN, Floats
 from fedqv.local.fused.vectors import (
     LANES,

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fedqv.local.fused.compiler import kernel, layer
+from fedqv.local.compiler import kernel, layer
 from fedqv.local.fused.layout import (
     CHANNELS1,
     CHANNELS2,

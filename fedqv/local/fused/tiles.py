@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from fedqv.local.fused.compiler import inlined
+from fedqv.local.compiler import inlined
 from fedqv.local.fused.layout import TAPS
 from fedqv.local.fused.vectors import dot, if_greater, loads
 from fedqv.local.fused.winograd import outputs4

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fedqv.local.fused.compiler import inlined, kernel, layer
+from fedqv.local.compiler import inlined, kernel, layer
 from fedqv.local.fused.convolutions import (
     collect_conv1_gradient,
     conv1_backward,

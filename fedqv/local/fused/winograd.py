@@ -8,7 +8,7 @@ over input channels happen before `outputs`. Every function maps a tuple of vect
 
 from typing import Any
 
-from fedqv.local.fused.compiler import inlined
+from fedqv.local.compiler import inlined
 
 
 @inlined

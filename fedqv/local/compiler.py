@@ -1,4 +1,4 @@
-"""How the kernels are compiled and cached."""
+"""How the engines' Numba kernels are compiled and cached."""
 
 import hashlib
 from collections.abc import Callable
@@ -25,15 +25,15 @@ def layer(function: Callable[..., Any]) -> Any:
 def kernel(function: Callable[..., Any]) -> Any:
     """An entry point: it releases the GIL, and is cached on disk if any folder allows that."""
     # Numba watches only the function's own file. The name of its cache file must cover the rest.
-    function.__qualname__ += f"_{_fingerprint()}"
+    function.__qualname__ += f"_{_fingerprint(Path(function.__code__.co_filename).parent)}"
     try:
         return numba.njit(function, nogil=True, cache=True, **_OPTIONS)
     except RuntimeError:  # Neither the package's folder nor the user's cache is writable.
         return numba.njit(function, nogil=True, **_OPTIONS)
 
 
-def _fingerprint() -> str:
+def _fingerprint(folder: Path) -> str:
     digest = hashlib.sha256(repr([getattr(numba.config, name) for name in ("BOUNDSCHECK", "OPT")]).encode())
-    for source in sorted(Path(__file__).parent.glob("*.py")):
+    for source in [Path(__file__), *sorted(folder.glob("*.py"))]:
         digest.update(source.read_bytes())
     return digest.hexdigest()[:12]

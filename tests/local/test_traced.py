@@ -1,0 +1,225 @@
+import os
+import random
+import subprocess
+import sys
+from itertools import pairwise
+
+import pytest
+import torch
+import torch.nn.functional as F
+from torch import nn
+
+from fedqv.errors import ConfigError
+from fedqv.local.choice import choose_engine
+from fedqv.local.engine import Job
+from fedqv.local.lightning_engine import LightningEngine
+from fedqv.local.settings import LocalSettings
+from fedqv.local.traced.engine import TracedEngine
+from fedqv.local.traced.lowering import lower
+from fedqv.local.traced.steps.replay import Replay
+from fedqv.local.traced.tracing import record
+from fedqv.models import CNN, MLP, McMahanCNN, ResNet18
+from fedqv.models.flat import flatten
+from fedqv.randomness import seeded_torch
+from fedqv.samples import Samples
+from tests.local.architectures import CLASSES, LOCAL, Lambda, assert_trains_as_the_reference, generated, make_job
+
+
+def choice(model, shape=(4,), engine="auto", local=LOCAL):
+    return choose_engine(engine, "cpu", False, shape, local, False, lambda: model)
+
+
+def assert_same_as_the_reference(model, shape, **options):
+    assert choice(model, shape).engine == "traced"
+    engine = TracedEngine(model, LOCAL)
+    assert_trains_as_the_reference(engine, engine.module.model, model, shape, **options)
+
+
+@pytest.mark.filterwarnings("ignore:Using padding='same'")
+@pytest.mark.parametrize("seed", range(30))
+def test_generated_networks_train_as_under_lightning(seed):
+    assert_same_as_the_reference(*generated(seed))
+
+
+def dense(function, **parts):
+    return Lambda(function, first=nn.Linear(4, 4), last=nn.Linear(4, CLASSES), **parts)
+
+
+def in_place(m, x):
+    h = m.first(x)
+    h += 1
+    h[:, 0] = x[:, 1]
+    return m.last(h.mul_(h.detach().sigmoid()).relu_())
+
+
+def counting(m, x):
+    m.count += 1
+    return m.last(m.first(x) / m.count)
+
+
+def with_buffer(module, **buffers):
+    for name, buffer in buffers.items():
+        module.register_buffer(name, buffer)
+    return module
+
+
+def three_by_three(*widths):
+    layers = [nn.Conv2d(inputs, outputs, 3, padding=1) for inputs, outputs in pairwise(widths)]
+    return nn.Sequential(*layers, nn.AdaptiveAvgPool2d((2, 1)), nn.Flatten(), nn.Linear(2 * widths[-1], CLASSES))
+
+
+PARTICULAR = {
+    "the cnn, with dropout": (lambda: CNN((3, 16, 16), CLASSES), (3, 16, 16)),
+    "mcmahan-cnn": (lambda: McMahanCNN((1, 8, 8), CLASSES), (1, 8, 8)),
+    "mlp": (lambda: MLP((2, 5, 7), CLASSES), (2, 5, 7)),
+    "winograd on a pair": (lambda: three_by_three(3, 64, 70), (3, 2, 2)),
+    "winograd on broken tiles": (lambda: three_by_three(3, 70, 64), (3, 9, 2)),
+    "changes in place": (lambda: dense(in_place), (4,)),
+    "an unused layer and a dead end": (
+        lambda: dense(lambda m, x: [m.first(x), m.last(x)][1], idle=nn.Linear(2, 2)),
+        (4,),
+    ),
+    "tied by a transpose": (lambda: dense(lambda m, x: m.last(m.first(x).relu() @ m.first.weight)), (4,)),
+    "several results": (
+        lambda: dense(lambda m, x: m.last(torch.cat(m.first(x).sort().values.chunk(2, 1)[::-1], 1))),
+        (4,),
+    ),
+    "a view": (lambda: Lambda(lambda m, x: m.conv(x).view(len(x), -1)[:, 3:6], conv=nn.Conv2d(2, 2, 2)), (2, 3, 3)),
+    "recurrent": (lambda: Lambda(lambda m, x: m.cell(x)[0][:, -1], cell=nn.LSTM(2, CLASSES, batch_first=True)), (3, 2)),
+    "attention": (
+        lambda: nn.Sequential(nn.TransformerEncoderLayer(4, 2, 8, batch_first=True), nn.Flatten(), nn.Linear(12, 3)),
+        (3, 4),
+    ),
+    "a filter that sees only padding": (
+        lambda: nn.Sequential(nn.Conv2d(9, CLASSES, 2, padding=1, dilation=2), nn.Flatten()),
+        (9, 1, 1),
+    ),
+}
+
+
+@pytest.mark.parametrize(("make", "shape"), PARTICULAR.values(), ids=PARTICULAR)
+def test_particular_networks_train_as_under_lightning(make, shape):
+    with seeded_torch(0):
+        model = make().double()
+    assert_same_as_the_reference(model, shape)
+
+
+def test_a_buffer_that_the_model_changes_in_place_is_changed_in_every_step():
+    model = with_buffer(dense(counting), count=torch.tensor(0))
+    start, jobs = flatten(model), [make_job(12, 0, (4,), dtype=torch.float32)]
+    found = TracedEngine(model, LOCAL).train(start, jobs)
+    assert found.counters.tolist() == [[4]]
+    torch.testing.assert_close(found.parameters, LightningEngine(model, LOCAL).train(start, jobs).parameters)
+
+
+def test_resnet18_runs_in_the_kernels_and_agrees_in_float32():
+    with seeded_torch(0):
+        model = ResNet18(classes=CLASSES)
+    job, start, local = make_job(10, 0, (3, 32, 32), dtype=torch.float32), flatten(model), LocalSettings(epochs=1)
+    replayed = [step for step in lower(record(model, job.samples.x)) if isinstance(step, Replay)]
+    assert not any(step.reads for step in replayed)  # Only BatchNorm's counters are left to torch.
+    engine, exact = TracedEngine(model, local), LightningEngine(model.double(), local)
+    exact_job = Job(Samples(job.samples.x.double(), job.samples.y), job.key)
+    found, expected = engine.train(start, [job]).parameters, exact.train(start, [exact_job]).parameters
+    assert (found - expected).norm() < 1e-4 * (expected - start.parameters).norm()
+    logits = engine.predict(start, [job.samples.x])
+    torch.testing.assert_close(logits, exact.predict(start, [exact_job.samples.x]), atol=1e-4, rtol=0)
+
+
+def test_a_row_has_the_same_bits_whatever_the_engine_did_before():
+    model, shape = generated(3)
+    start, job, used = flatten(model), make_job(15, 1, shape), TracedEngine(model, LOCAL)
+    wrecked = make_job(8, 2, shape, torch.zeros_like(start.parameters))
+    wrecked.samples.x[0] = torch.nan
+    after = used.train(start, [wrecked, job])
+    assert after.losses[0].isnan() and not after.parameters[0].isfinite().all()
+    torch.testing.assert_close(
+        [c[1] for c in after], [c[0] for c in TracedEngine(model, LOCAL).train(start, [job])], rtol=0, atol=0
+    )
+
+
+def test_an_image_with_a_nan_spoils_its_own_logits_alone():
+    model, x = nn.Sequential(nn.ReLU(), nn.MaxPool2d(2), *three_by_three(3, 64, 64)), torch.ones(7, 3, 8, 8)
+    x[2, 0, 0, 0] = torch.nan
+    [logits] = TracedEngine(model, LOCAL).predict(flatten(model), [x])
+    assert logits.isnan().all(dim=1).tolist() == logits.isnan().any(dim=1).tolist() == [i == 2 for i in range(7)]
+
+
+def test_a_label_beyond_the_logits_is_refused():
+    model = nn.Linear(4, 2).double()
+    with pytest.raises(IndexError, match="2 classes"):
+        TracedEngine(model, LOCAL).train(flatten(model), [make_job(30, 0, (4,))])
+
+
+class Halved(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        return x * 1
+
+    @staticmethod
+    def backward(ctx, gradient):
+        return gradient / 2
+
+
+OUTSIDE, CALLS = torch.ones(4), iter(range(10**6))
+
+
+def through_a_view(m, x):
+    h = m.first(x)
+    h[:, :2].zero_()
+    return m.last(h)
+
+
+def remembering(m, x):
+    m.steps += 1
+    return m.last(x)
+
+
+def hooked():
+    model = nn.Linear(4, CLASSES)
+    model.register_forward_hook(lambda module, inputs, output: None)
+    return model
+
+
+UNTRACEABLE = {
+    "values.*__bool__": lambda: dense(lambda m, x: m.last(x if x.sum() > 0 else -x)),
+    "values.*item": lambda: dense(lambda m, x: m.last(x / x.max().item())),
+    "values.*__getitem__": lambda: dense(lambda m, x: m.last(x + x[x > 0].sum())),
+    "values.*__float__": lambda: nn.Sequential(nn.BatchNorm1d(4, momentum=None), nn.Linear(4, CLASSES)),
+    "own backward pass": lambda: dense(lambda m, x: m.last(Halved.apply(m.first(x)))),
+    "from outside": lambda: dense(lambda m, x: m.last(x * OUTSIDE)),
+    "another view": lambda: dense(through_a_view),
+    "its own attributes": lambda: dense(remembering, steps=0),
+    "Python's or NumPy's random": lambda: dense(lambda m, x: m.last(x if random.random() < 2 else -x)),
+    "each time that it runs": lambda: dense(lambda m, x: m.last(x * next(CALLS))),
+    "another batch size": lambda: dense(lambda m, x: m.last(m.first(x) if len(x) > 2 else x)),
+    "has hooks": hooked,
+    "Tensor.data": lambda: dense(lambda m, x: m.last(x @ m.first.weight.data.clamp_(-0.1, 0.1))),
+    "state through a view": lambda: with_buffer(dense(lambda m, x: m.last(x + m.seen[:1].add_(1))), seen=torch.ones(2)),
+    "values.*__bool__ ?": lambda: dense(lambda m, x: m.last(x if m.training or x.sum() > 0 else F.relu(x))),
+}
+
+
+@pytest.mark.parametrize(("reason", "make"), UNTRACEABLE.items(), ids=UNTRACEABLE)
+def test_auto_falls_back_and_says_why(reason, make):
+    assert choice(make()).engine == "lightning"
+    with pytest.raises(ConfigError, match=f"engine: traced cannot run this, as .*{reason}") as refusal:
+        choice(make(), engine="traced")
+    assert choice(make()).reason in str(refusal.value)
+
+
+def test_mixed_precision_stays_on_lightning():
+    assert "bf16-mixed" in choice(nn.Linear(4, 2), local=LocalSettings(precision="bf16-mixed")).reason
+
+
+def test_a_course_that_only_a_rare_batch_size_takes_is_an_error_and_not_a_wrong_result():
+    model = dense(lambda m, x: m.last(x if len(x) == 5 else m.first(x))).double()
+    with pytest.raises(ConfigError, match="another course for 5 samples; use engine: lightning"):
+        TracedEngine(model, LOCAL).train(flatten(model), [make_job(11, 0, (4,))])
+
+
+def test_the_kernels_agree_with_narrow_vectors_and_stay_within_their_arrays():
+    environment = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_BOUNDSCHECK": "1", "NUMBA_OPT": "1"}
+    code = "from tests.local.test_traced import *; test_resnet18_runs_in_the_kernels_and_agrees_in_float32()"
+    result = subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
