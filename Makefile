@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: install quickstart test lint test-cluster test-install reproduce figures bench
+.PHONY: install quickstart test lint test-cluster test-gpu test-install reproduce figures bench bench-gpu
 
 install: $(VENV)/.installed
 
@@ -23,6 +23,9 @@ lint: $(VENV)/.installed-dev
 test-cluster: $(VENV)/.installed-dev
 	$(BIN)/pytest -q -m cluster
 
+test-gpu: $(VENV)/.installed-dev
+	$(BIN)/pytest -q -m gpu
+
 test-install: $(VENV)/.installed
 	scripts/check_install.sh $(BIN)/python
 
@@ -36,6 +39,9 @@ figures: $(VENV)/.installed
 bench: $(VENV)/.installed-bench
 	$(BIN)/python -m benchmarks.steps
 	$(BIN)/python -m benchmarks.runs
+
+bench-gpu: $(VENV)/.installed
+	$(BIN)/python -m benchmarks.gpu
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

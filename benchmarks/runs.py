@@ -1,6 +1,6 @@
-"""Whole commands on MNIST: time, the share spent outside training, memory, workers, and growth with the federation.
+"""Whole commands: time, the share spent outside training, memory, workers, and growth with the federation.
 
-python -m benchmarks.runs [whole] [workers] [growth]
+python -m benchmarks.runs [whole] [workers] [growth] [cifar10]
 """
 
 import argparse
@@ -67,8 +67,14 @@ def growth() -> None:
         print(f"10 rounds, {per_round:>3} of {parties:>4} parties:", measure(*flags))
 
 
+def cifar10() -> None:
+    for attack in "Backdoor", "MinMax":
+        flags = ["--data.name", "cifar10", "--local.drop_last", "true", "--attack", attack, "--seed", "1"]
+        print(f"ResNet18, 10 rounds of {attack}:", measure(*flags, "--rounds", "10", "--accelerator", "cpu"))
+
+
 def main() -> None:
-    parts = {part.__name__: part for part in (whole, workers, growth)}
+    parts = {part.__name__: part for part in (whole, workers, growth, cifar10)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts))
     names = parser.parse_args().parts

@@ -1,6 +1,6 @@
 """Time per SGD step: the engines, a plain PyTorch loop and pfl, taking turns on the same party's real data.
 
-python -m benchmarks.steps [cnn] [resnet18]
+python -m benchmarks.steps [cnn] [resnet18] [...]
 """
 
 import argparse
@@ -9,19 +9,22 @@ import statistics
 import time
 from collections.abc import Callable
 from functools import partial
+from importlib.util import find_spec
 from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from benchmarks.networks import NETWORKS
 from fedqv.data import DataSettings, FederatedData
+from fedqv.experiments.allocator import reusing_memory
 from fedqv.experiments.manifest import hardware
 from fedqv.local.engine import Job
 from fedqv.local.fused.engine import FusedEngine
 from fedqv.local.lightning_engine import LightningEngine
 from fedqv.local.settings import LocalSettings
-from fedqv.models import CNN, ResNet18
+from fedqv.local.traced.engine import TracedEngine
 from fedqv.models.flat import flatten, load_flat
 from fedqv.randomness import seeded_torch
 from fedqv.samples import Samples
@@ -104,37 +107,39 @@ def race(contenders: dict[str, Contender], steps: int, turns: int) -> dict[str, 
     return {name: statistics.median(taken[1:]) / steps * 1e6 for name, taken in seconds.items()}
 
 
-def compare(model: nn.Module, job: Job, local: LocalSettings, peers: dict[str, Any], turns: int) -> None:
-    start = flatten(model)
-    contenders: dict[str, Contender] = {"lightning": partial(LightningEngine(model, local).train, start, [job])}
-    if isinstance(model, CNN):
-        contenders["fused"] = partial(FusedEngine(model, local).train, start, [job])
+def compare(name: str, turns: int) -> None:
+    make, data, samples, epochs = NETWORKS[name]
+    with seeded_torch(0):
+        model = make()
+    job, local, start = one_party(data, samples), LocalSettings(epochs=epochs), flatten(model)
+    engines = {"lightning": LightningEngine, "traced": TracedEngine} | ({"fused": FusedEngine} if name == "cnn" else {})
+    peers = {"plain loop": plain_loop} | ({"pfl": pfl_loop} if name == "cnn" and find_spec("pfl") else {})
+    contenders: dict[str, Contender] = {
+        key: partial(each(model, local).train, start, [job]) for key, each in engines.items()
+    }
     for peer, loop in peers.items():
-        contenders |= {f"{peer} ({name})": tuned(partial(loop, job, local), model, *t) for name, t in TUNINGS.items()}
-    times = race(contenders, local.epochs * len(job.samples.y) // local.batch_size, turns)
-    print(f"\n{type(model).__name__}, µs per step")
-    for name, microseconds in times.items():
-        print(f"  {name:<40}{microseconds:>10,.0f}")
-    best = {peer: min(taken for name, taken in times.items() if name.startswith(peer)) for peer in peers}
-    print(f"  lightning takes {times['lightning'] / best['plain loop']:.2f}× the best plain loop's time")
-    if "fused" in times:
-        print(f"  fused is {best['pfl'] / times['fused']:.1f}× as fast as the best pfl")
+        contenders |= {f"{peer} ({key})": tuned(partial(loop, job, local), model, *t) for key, t in TUNINGS.items()}
+    times = race(contenders, epochs * samples // local.batch_size, turns)
+    print(f"\n{name}, µs per step")
+    for contender, microseconds in times.items():
+        print(f"  {contender:<40}{microseconds:>10,.0f}")
+    best = {peer: min(taken for key, taken in times.items() if key.startswith(peer)) for peer in ("lightning", *peers)}
+    for engine in engines:
+        ratios = (f"{taken / times[engine]:.2f}× {peer}" for peer, taken in best.items() if peer != engine)
+        print(f"  {engine}'s speed, against the best of each: {', '.join(ratios)}")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("models", nargs="*", default=["cnn", "resnet18"])
+    parser.add_argument("models", nargs="*", default=list(NETWORKS))
     parser.add_argument("--turns", type=int, default=3)
     options = parser.parse_args()
     torch.set_num_threads(1)
     print(hardware(), f"torch {torch.__version__}")
-    with seeded_torch(0):
-        if "cnn" in options.models:
-            peers = {"plain loop": plain_loop, "pfl": pfl_loop}
-            compare(CNN(), one_party("mnist", 600), LocalSettings(), peers, options.turns)
-        if "resnet18" in options.models:
-            job = one_party("cifar10", 500)
-            compare(ResNet18(), job, LocalSettings(epochs=1), {"plain loop": plain_loop}, options.turns)
+    # A run does the same for a large model. It is the plain loops that gain most, as they allocate in every step.
+    with reusing_memory(round_bytes=2**30):
+        for name in options.models:
+            compare(name, options.turns)
 
 
 if __name__ == "__main__":

@@ -82,7 +82,7 @@ def test_a_target_is_judged_on_shared_seeds_and_scaling_on_its_last_round(attack
 
 def test_the_leaderboard_has_every_aggregator():
     entered = {result.cell.settings.aggregator.class_path for result in results.results_of("leaderboard")}
-    assert entered == set(AGGREGATORS)
+    assert entered == {name for name in AGGREGATORS if not name.startswith("Released")}
 
 
 def test_every_published_figure_has_a_cell_with_three_seeds():
@@ -90,7 +90,11 @@ def test_every_published_figure_has_a_cell_with_three_seeds():
 
 
 def test_every_committed_result_is_a_whole_run_of_some_config():
-    wanted = {result.file: result for name in NAMES for result in results.results_of(name)}
+    cells = [
+        *map(results.results_of, NAMES),
+        *(results.results_of(name, "released") for name in NAMES if "table" in name),
+    ]
+    wanted = {result.file: result for config in cells for result in config}
     for file in set(results.RESULTS.iterdir()) - {results.STUDIES}:
         assert len(wanted[file].metrics) == wanted[file].cell.settings.rounds
 

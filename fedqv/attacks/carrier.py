@@ -21,7 +21,10 @@ class Carrier(Attack):
         self.attack = default if attack is None else attack
         self.reports_clean_score = self.attack.reports_clean_score
         self.trigger = self.attack.trigger
-        self.poisons_each_epoch = self.attack.poisons_each_epoch
+
+    @property
+    def poisons_each_epoch(self) -> bool:  # type: ignore[override]
+        return self.attack.poisons_each_epoch
 
     def check(self, shape: tuple[int, ...], classes: int) -> None:
         self.attack.check(shape, classes)

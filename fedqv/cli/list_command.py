@@ -22,7 +22,7 @@ def run(arguments: Sequence[str]) -> None:
         "Attacks (--attack)": _summaries(ATTACKS, with_arguments),
     }
     blocks = [
-        "\n".join([heading, *(f"  {name:<18}{line}" for name, line in lines.items())])
+        "\n".join([heading, *(f"  {name:<21}{line}" for name, line in lines.items())])
         for heading, lines in groups.items()
     ]
     print("\n\n".join(blocks))

@@ -67,8 +67,6 @@ def _load_once(plans: Sequence[Plan]) -> None:
         from fedqv.local.fused.engine import warm_up
 
         warm_up()
-    if any(plan.choice.engine == "traced" for plan in plans):
-        import fedqv.local.traced.engine  # noqa: F401
 
 
 class _Pool:

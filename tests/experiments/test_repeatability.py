@@ -1,4 +1,5 @@
 import signal
+from pathlib import Path
 
 import pytest
 import torch
@@ -23,7 +24,7 @@ class Hold(Callback):
 """
 
 
-@pytest.mark.parametrize("engine", ["fused", "lightning"])
+@pytest.mark.parametrize("engine", ["fused", "lightning", "traced", "stacked"])
 def test_the_same_bits_twice_alone_in_a_grid_and_with_two_workers(tmp_path, engine):
     common = {"model": "cnn", "engine": engine, "rounds": 2}
     serial = tiny(tmp_path / "serial", grid=GRID, **common)
@@ -52,11 +53,12 @@ def test_a_run_leaves_the_callers_random_state_alone(tmp_path):
     ("stop", "status", "more"),
     [
         (signal.SIGKILL, -9, {"model": "cnn"}),
-        (signal.SIGTERM, 143, {}),
+        (signal.SIGTERM, 143, {"model": "tests.local.test_devices.WithBatchNorm", "engine": "traced"}),
         (signal.SIGINT, 130, {"grid": {"seed": [0, 1]}, "workers": 2}),
     ],
 )
-def test_a_stopped_command_resumes_to_the_same_bits(cli, folder, stop, status, more):
+def test_a_stopped_command_resumes_to_the_same_bits(cli, folder, monkeypatch, stop, status, more):
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[2]))
     (folder / "hold.py").write_text(HOLD)
     config = TINY | {"rounds": 6, "attack": "Neurotoxin", "trainer": {"callbacks": ["hold.Hold"]}} | more
     (folder / "config.yaml").write_text(yaml.safe_dump(config))
@@ -77,3 +79,11 @@ def test_a_stopped_command_resumes_to_the_same_bits(cli, folder, stop, status, m
     assert status == 0
     assert "resuming after round" in err
     assert [tables(run) for run in fit(config)] == [tables(run) for run in fit(config, out="straight")]
+
+
+def test_auto_keeps_a_run_on_the_engine_that_it_began_with(tmp_path):
+    [earlier] = tiny(tmp_path, engine="lightning")
+    (earlier.path / "manifest.json").unlink()
+    resumed, new = tiny(tmp_path, grid={"seed": [0, 1]})
+    assert resumed.path == earlier.path
+    assert [run.manifest["engine"] for run in (resumed, new)] == ["lightning", "traced"]

@@ -49,12 +49,18 @@ def test_the_logged_shares_agree_with_the_votes(tmp_path):
         assert row.honest_budget == pytest.approx(honest["budget"].mean())
 
 
+def outcome(run):
+    return tables(run)[1], run.metrics["loss"].tolist()
+
+
 @pytest.mark.parametrize("attack", sorted(set(ATTACKS) - {"NoAttack", "Absent"}))
 def test_an_attack_acts_in_rounds_with_one_or_only_attackers_and_in_no_other(tmp_path, attack):
-    common = {"rounds": 2, "per_round": 3, "aggregator": "FedAvg"}
-    [none], [one], [only] = (tiny(tmp_path, attack=attack, attackers_per_round=n, **common) for n in (0, 1, 3))
-    [bystanders] = tiny(tmp_path, attack=Attack, attackers_per_round=0, **common)
-    assert tables(none)[1] == tables(bystanders)[1]
+    common = {"rounds": 2, "per_round": 3, "aggregator": "FedAvg", "grid": {"attackers_per_round": [0, 1, 3]}}
+    none, one, only = attacked = tiny(tmp_path, attack=attack, **common)
+    idle = tiny(tmp_path.parent / "idle attackers", attack=Attack, **common)
+    acts = [outcome(run) != outcome(twin) for run, twin in zip(attacked, idle, strict=True)]
+    assert acts == [attack == "ReleasedKrumAttack", True, True]
+    assert none.metrics["attackers"].tolist() == [0, 0]
     assert one.metrics["attackers"].tolist() == [1, 1]
     assert only.metrics["attacker_weight"].tolist() == pytest.approx([1, 1])
     assert one.metrics["screened"].sum() == only.metrics["screened"].sum() == 0
@@ -179,6 +185,7 @@ class WeighsMemory(Callback):
 @pytest.mark.parametrize("model", ["cnn", "mlp"])
 def test_memory_is_flat_over_200_rounds(tmp_path, model):
     settings = {"rounds": 200, "per_round": 1, "aggregator": "FedAvg", "model": model, "data.parties": 500}
+    settings["data.partition"] = "iid"  # The traced engine keeps a few programs, one for each size of batch.
     [run] = tiny(tmp_path, trainer={"callbacks": [WeighsMemory]}, **settings)
     early, _, late = run.metrics["tensor_bytes"].dropna()
     assert late - early < 20_000  # One update of the smaller model is 25,000 bytes.
@@ -213,3 +220,35 @@ def test_absent_attackers_make_fedavg_an_oracle(tmp_path):
     [dropped] = tiny(tmp_path, attack="LabelFlip", aggregator=FixedWeights(weights), **common)
     assert absent.metrics["screened"].tolist() == [2, 2]
     assert absent.metrics["loss"].tolist() == pytest.approx(dropped.metrics["loss"].tolist(), rel=1e-5)
+
+
+SEEN = []
+
+
+class EachEpoch(Attack):
+    poisons_each_epoch = True
+
+    def use_normalisation(self, mean, std):
+        self.mean = mean
+
+    def poison_data(self, samples, party, scene):
+        SEEN.append((scene.epoch, round(self.mean.item(), 2)))
+        return samples._replace(x=samples.x * (float("nan") if scene.epoch == 1 else 1))
+
+
+@pytest.mark.parametrize(("epochs", "screened"), [(1, 0), (2, 1)])
+def test_an_attack_may_give_every_epoch_its_own_data(tmp_path, epochs, screened):
+    SEEN.clear()
+    [run] = tiny(tmp_path, attack=EachEpoch, attackers_per_round=1, rounds=1, **{"local.epochs": epochs})
+    assert [epoch for epoch, _ in SEEN] == list(range(epochs)) and 0.25 < SEEN[0][1] < 0.33
+    assert run.metrics["screened"].tolist() == [screened]
+
+
+class SpoilsTheFirst(Attack):
+    def tamper_with_round(self, clean):
+        return {int(clean.parties[0]): torch.full_like(clean.global_model, torch.nan)}
+
+
+def test_tampering_reaches_honest_parties_in_every_round_of_the_window(tmp_path):
+    [run] = tiny(tmp_path, attack=SpoilsTheFirst, attackers_per_round=0, attack_rounds=[2, 3])
+    assert run.votes.groupby("round")["screened"].first().tolist() == run.metrics["screened"].tolist() == [0, 1, 1]

@@ -1,4 +1,5 @@
 import copy
+from dataclasses import replace
 
 import pytest
 import torch
@@ -107,8 +108,14 @@ def test_the_models_have_their_known_sizes(model, count):
     assert len(flatten(model()).parameters) == count
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-def test_cuda_trains_as_the_cpu_does():
-    model = seeded(lambda: MLP((4,), 3))
-    trained = LightningEngine(model, LOCAL, "cuda").train(flatten(model), [job(25, 1), job(25, 2)])
-    torch.testing.assert_close(trained.parameters[1], by_hand(model, job(25, 2))[0], atol=1e-4, rtol=0)
+@pytest.mark.parametrize(
+    ("count", "drop_last", "used"), [(27, False, 27), (27, True, 20), (21, False, 20), (7, True, 7), (10, True, 10)]
+)
+def test_drop_last_leaves_out_a_short_batch_unless_it_is_the_only_one(count, drop_last, used):
+    orders = job(count).epoch_orders(LocalSettings(epochs=20, drop_last=drop_last))
+    assert orders.shape == (20, used) and set(orders.flat) == set(range(count))
+
+
+def test_epochs_take_the_versions_of_the_data_in_turn():
+    orders = replace(job(12), versions=3).epoch_orders(LocalSettings(epochs=4))
+    assert [sorted(order) for order in orders.tolist()] == [list(range(n, n + 4)) for n in (0, 4, 8, 0)]

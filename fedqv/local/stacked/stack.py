@@ -1,6 +1,6 @@
 """Several copies of a model as tensors with one more dimension, and SGD's step on some of them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 
 import torch
@@ -77,7 +77,7 @@ class Stack:
             torch._foreach_add_([weights[name] for name in gradients], velocities, alpha=-self.local.lr)
             self.losses[parties].add_(losses)
 
-    def _stacked(self, tensors: Named) -> Named:
+    def _stacked(self, tensors: Mapping[str, Tensor]) -> Named:
         return {name: tensor.new_zeros(self.count, *tensor.shape) for name, tensor in tensors.items()}
 
     def _pairs(self) -> list[tuple[Tensor, Tensor]]:

@@ -9,6 +9,7 @@ from torch.utils._pytree import tree_map
 
 from fedqv.local.settings import LocalSettings
 from fedqv.local.shared import own_copy
+from fedqv.local.traced.lowering import lower
 from fedqv.local.traced.tracing import Trace, Untraceable, Value, record
 from fedqv.models.flat import trainable
 from fedqv.user_code.blame import one_line
@@ -46,8 +47,9 @@ def _try_out(model: nn.Module, shape: tuple[int, ...], batch_size: int) -> None:
         raise Untraceable("the model takes another course for another batch size")
     if not first.logits.needs_gradient:
         raise Untraceable("no gradient reaches the model's parameters")
+    lower(first)
     model.eval()
-    trace(2)
+    lower(trace(2))
 
 
 def _course(trace: Trace) -> list[Any]:

@@ -38,11 +38,11 @@ class _Emitter:
 
     def _argument(self, kind: Any, value: Any) -> Any:
         """A place as a pointer, and an integer as int64."""
-        if not isinstance(kind, types.BaseTuple):
+        if not isinstance(kind, types.Tuple):
             return self.context.cast(self.builder, value, kind, types.int64)
         array, offset = cgutils.unpack_tuple(self.builder, value)
-        data = self.context.make_array(kind[0])(self.context, self.builder, array).data
-        return self.at(data, self._argument(kind[1], offset))
+        data = self.context.make_array(kind.types[0])(self.context, self.builder, array).data
+        return self.at(data, self._argument(kind.types[1], offset))
 
     def at(self, pointer: Any, offset: Any, times: int = 1) -> Any:
         offset = _INT64(offset) if isinstance(offset, int) else offset
@@ -175,7 +175,8 @@ def transpose_panel(_: Any, target: Any, panel: Any) -> Any:
             # Interleaving the upper rows with the lower ones, log₂(lanes) times over, is a transposition.
             halves = [[half + lane // 2 + lane % 2 * lanes for lane in range(lanes)] for half in (0, lanes // 2)]
             for _ in range(lanes.bit_length() - 1):
-                rows = [e.shuffle(*rows[row :: lanes // 2], half) for row in range(lanes // 2) for half in halves]
+                pairs = zip(rows, rows[lanes // 2 :], strict=False)
+                rows = [e.shuffle(upper, lower, half) for upper, lower in pairs for half in halves]
             for row, vector in enumerate(rows):
                 e.store(vector, e.at(mirrored, row, BLOCK))
 

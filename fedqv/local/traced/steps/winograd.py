@@ -4,7 +4,7 @@ Lavin and Gray, "Fast Algorithms for Convolutional Neural Networks", CVPR 2016.
 """
 
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
 import numpy as np
 import torch
@@ -67,7 +67,7 @@ class Winograd(Step):
         self.down, self.across = map(_axis, product.window.source)
 
     @staticmethod
-    def suits(step: Step) -> bool:
+    def suits(step: Step) -> TypeGuard[Product]:
         if type(step) is not Product:
             return False
         window = step.window
