@@ -17,17 +17,17 @@ import torch
 from torch import Tensor
 
 from fedqv.aggregators import AGGREGATORS, Aggregator, FedQV, MultiKrum, Reputation, TrimmedMean
+from fedqv.core.randomness import seeded_torch
+from fedqv.core.reports import Reports, similarity_scores
+from fedqv.core.samples import Samples
+from fedqv.core.screening import sound
 from fedqv.data import DataSettings, FederatedData
 from fedqv.experiments.manifest import hardware
 from fedqv.local.engine import Job
-from fedqv.local.fused.engine import FusedEngine
+from fedqv.local.engines.fused.engine import FusedEngine
 from fedqv.local.settings import LocalSettings
 from fedqv.models import CNN
 from fedqv.models.flat import flatten
-from fedqv.randomness import seeded_torch
-from fedqv.reports import Reports, similarity_scores
-from fedqv.samples import Samples
-from fedqv.screening import sound
 
 PARTIES = 10
 

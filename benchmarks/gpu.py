@@ -11,16 +11,16 @@ from functools import partial
 
 import torch
 
+from fedqv.core.randomness import seeded_torch
+from fedqv.core.samples import Samples
 from fedqv.data import DataSettings, FederatedData
 from fedqv.experiments.manifest import hardware
-from fedqv.local.choice import EngineChoice
-from fedqv.local.devices import resolve_accelerator
 from fedqv.local.engine import Job
+from fedqv.local.engines.choice import EngineChoice
+from fedqv.local.engines.devices import resolve_accelerator
 from fedqv.local.settings import LocalSettings
 from fedqv.models import ResNet18
 from fedqv.models.flat import flatten
-from fedqv.randomness import seeded_torch
-from fedqv.samples import Samples
 
 ROUNDS_IN_THE_COLUMN = 20 * 100
 

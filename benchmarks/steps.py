@@ -17,17 +17,17 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from benchmarks.networks import NETWORKS
+from fedqv.core.randomness import seeded_torch
+from fedqv.core.samples import Samples
 from fedqv.data import DataSettings, FederatedData
 from fedqv.experiments.allocator import reusing_memory
 from fedqv.experiments.manifest import hardware
 from fedqv.local.engine import Job
-from fedqv.local.fused.engine import FusedEngine
-from fedqv.local.lightning_engine import LightningEngine
+from fedqv.local.engines.fused.engine import FusedEngine
+from fedqv.local.engines.lightning import LightningEngine
+from fedqv.local.engines.traced.engine import TracedEngine
 from fedqv.local.settings import LocalSettings
-from fedqv.local.traced.engine import TracedEngine
 from fedqv.models.flat import flatten, load_flat
-from fedqv.randomness import seeded_torch
-from fedqv.samples import Samples
 
 Contender = Callable[[], object]
 

@@ -1,33 +1,40 @@
 """Federated learning under poisoning, on PyTorch Lightning."""
 
+import sys
 import time
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from fedqv._internal.aliases import MOVED, FormerPaths
+
 if TYPE_CHECKING:
     from fedqv.aggregators.base import Aggregator
     from fedqv.attacks.base import Attack
-    from fedqv.errors import FedQVError
+    from fedqv.core.errors import FedQVError
+    from fedqv.core.reports import Outcome, Reports
     from fedqv.experiments.launch import fit
-    from fedqv.reports import Outcome, Reports
 
 __all__ = ["Aggregator", "Attack", "FedQVError", "Outcome", "Reports", "fit"]
 
 # A plug-in's file that is newer than this may have changed since the program imported it.
 _IMPORTED_AT = time.time()
 
+sys.meta_path.insert(0, FormerPaths)
+
 # Loaded on first use, so that `fedqv-cli --help` does not wait for torch.
 _HOMES = {
     "Aggregator": "fedqv.aggregators.base",
     "Attack": "fedqv.attacks.base",
-    "FedQVError": "fedqv.errors",
-    "Outcome": "fedqv.reports",
-    "Reports": "fedqv.reports",
+    "FedQVError": "fedqv.core.errors",
+    "Outcome": "fedqv.core.reports",
+    "Reports": "fedqv.core.reports",
     "fit": "fedqv.experiments.launch",
 }
 
 
 def __getattr__(name: str) -> Any:
+    if f"fedqv.{name}" in MOVED:
+        return import_module(f"fedqv.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'fedqv' has no attribute {name!r}")
     return getattr(import_module(_HOMES[name]), name)

@@ -1,3 +1,5 @@
+"""python -m fedqv"""
+
 import sys
 
 from fedqv.cli import main

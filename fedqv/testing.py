@@ -1,13 +1,9 @@
-"""The contract that every aggregator keeps, as checks that you can run on your own.
-
->>> from fedqv.aggregators import Median
->>> check_aggregator(Median())
-"""
+"""The contract that every aggregator keeps, as checks for your own, and tiny rounds to try things on."""
 
 import copy
 import io
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import fields, replace
 
 import cloudpickle
@@ -15,11 +11,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from fedqv.aggregators.averages import FedAvg
 from fedqv.aggregators.base import Aggregator
-from fedqv.randomness import stream
-from fedqv.reports import Outcome, Reports, similarity_scores
+from fedqv.attacks.base import Knowledge, Scene
+from fedqv.core.randomness import stream
+from fedqv.core.reports import Outcome, Reports, similarity_scores
 
-__all__ = ["check_aggregator"]
+__all__ = ["check_aggregator", "toy_knowledge", "toy_reports", "toy_scene"]
 
 _LAYERS = (48, 6, 6, 4)
 _ROUNDS = (1, 2, 3, 4)
@@ -34,6 +32,10 @@ def check_aggregator(aggregator: Aggregator, per_round: int = 10) -> None:
 
     Raises:
         AssertionError: With one line for each part of the contract that is broken.
+
+    Examples:
+        >>> from fedqv.aggregators import Median
+        >>> check_aggregator(Median())
     """
     aggregator.check(per_round)
     broken = []
@@ -46,6 +48,54 @@ def check_aggregator(aggregator: Aggregator, per_round: int = 10) -> None:
             broken.append(f"- {promise}: {type(error).__name__}: {' '.join(str(error).split())}")
     if broken:
         raise AssertionError("\n".join([f"{type(aggregator).__name__} breaks the aggregator contract:", *broken]))
+
+
+def toy_reports(
+    updates: Sequence[Sequence[float]], sizes: Sequence[float] | None = None, scores: Sequence[float] | None = None
+) -> Reports:
+    """A round of parties 0, 1, … and a global model of ones.
+
+    Args:
+        updates: A row for each party.
+        sizes: Left out, all are 100.
+        scores: Left out, the true cosines.
+
+    Examples:
+        >>> toy_reports([[1, 2], [3, 4]]).parties.tolist()
+        [0, 1]
+    """
+    rows = torch.tensor(updates, dtype=torch.float32)
+    model = torch.ones(rows.shape[1])
+    claimed = similarity_scores(rows, model) if scores is None else torch.tensor(scores, dtype=torch.float64)
+    counts = torch.tensor(sizes or [100] * len(rows), dtype=torch.float64)
+    return Reports(rows, counts, claimed, torch.arange(len(rows)), model)
+
+
+def toy_scene(attackers: int = 1, parameters: int = 1) -> Scene:
+    """The only round of a federation of 100 parties and 10 classes, with a global model of ones.
+
+    Args:
+        attackers: How many there are. They are parties 0, 1, …
+        parameters: The size of the model.
+    """
+    return Scene(1, 1, 0, 100, tuple(range(attackers)), 10, torch.ones(parameters), None)
+
+
+def toy_knowledge(own: Sequence[Sequence[float]], benign: Sequence[Sequence[float]] = ()) -> Knowledge:
+    """What attackers know in `toy_scene`, against FedAvg.
+
+    Args:
+        own: The attackers' clean updates.
+        benign: The honest parties' updates.
+
+    Examples:
+        >>> toy_knowledge(own=[[0]], benign=[[1], [3]]).benign.parties.tolist()
+        [1, 2]
+    """
+    reports = toy_reports([*own, *benign])
+    attacks = reports.parties < len(own)
+    scene = toy_scene(len(own), len(reports.global_model))
+    return Knowledge(scene, reports.select(attacks), reports.select(~attacks), "cosine", FedAvg())
 
 
 def _nan_party(rule: Aggregator, rounds: list[Reports]) -> None:
@@ -98,7 +148,7 @@ def _order_irrelevant(rule: Aggregator, rounds: list[Reports]) -> None:
 
 
 def _repeatable(rule: Aggregator, rounds: list[Reports]) -> None:
-    _expect_same(rule, copy.deepcopy(rule), rounds, "two copies disagree; draw from fedqv.randomness.stream")
+    _expect_same(rule, copy.deepcopy(rule), rounds, "two copies disagree; draw from fedqv.core.randomness.stream")
 
 
 def _checkpoint(rule: Aggregator, rounds: list[Reports]) -> None:

@@ -42,13 +42,6 @@ def cast_votes(
     Scores are scaled to s̄ in [0, 1]. A party with θ < s̄ < 1 − θ gets the credit c = 1 − ln s̄; any other gets none,
     and its budget B falls by 1 − ln s̄. A party of size n then pays min(n·c, B), and its vote is the root of that.
 
-    >>> scores, sizes = torch.tensor([0, 0.25, 0.5, 0.875, 1]), torch.tensor([100, 100, 200, 100, 50])
-    >>> ballot = cast_votes(scores, sizes, budgets=torch.full((5,), 30.0))
-    >>> ballot.votes
-    tensor([0.0000, 1.5448, 1.8402, 0.0000, 0.0000], dtype=torch.float64)
-    >>> ballot.budgets
-    tensor([ 0.0000, 27.6137, 26.6137, 28.8665, 29.0000], dtype=torch.float64)
-
     Args:
         scores: Each party's similarity to the global model.
         sizes: Each party's number of samples.
@@ -63,6 +56,14 @@ def cast_votes(
 
     Raises:
         ValueError: An input is not finite, is out of range, or has another length than the rest.
+
+    Examples:
+        >>> scores, sizes = torch.tensor([0, 0.25, 0.5, 0.875, 1]), torch.tensor([100, 100, 200, 100, 50])
+        >>> ballot = cast_votes(scores, sizes, budgets=torch.full((5,), 30.0))
+        >>> ballot.votes
+        tensor([0.0000, 1.5448, 1.8402, 0.0000, 0.0000], dtype=torch.float64)
+        >>> ballot.budgets
+        tensor([ 0.0000, 27.6137, 26.6137, 28.8665, 29.0000], dtype=torch.float64)
     """
     scores = _vector("scores", scores)
     sizes = _vector("sizes", sizes, like=scores)

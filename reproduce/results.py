@@ -9,11 +9,11 @@ from typing import Any
 
 import pandas as pd
 
+from fedqv._internal.files import write_text
 from fedqv.config.settings import Settings
 from fedqv.experiments.grid import Cell, expand
 from fedqv.experiments.plan import digest, readable_name, recipe
 from fedqv.experiments.store import Run
-from fedqv.files import write_text
 
 HERE = Path(__file__).parent
 RESULTS = HERE / "results"

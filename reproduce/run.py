@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import torch
 
-from fedqv.errors import FedQVError, require, suggest
+from fedqv.core.errors import FedQVError, require, suggest
 from fedqv.experiments.grid import Cell
 from fedqv.experiments.launch import execute, finished_runs
 from fedqv.experiments.plan import make_plans

@@ -7,12 +7,12 @@ import numpy as np
 import torch
 
 from fedqv import Aggregator, Reports
+from fedqv._internal.files import write_text
 from fedqv.aggregators import FedAvg, FedQV
-from fedqv.files import write_text
+from fedqv.core.randomness import stream
+from fedqv.core.reports import similarity_scores
 from fedqv.privacy import secure
 from fedqv.privacy.settings import PrivacySettings
-from fedqv.randomness import stream
-from fedqv.reports import similarity_scores
 from reproduce.results import STUDIES
 
 PARTIES, PER_ROUND, LOCAL_STEPS, DIMENSIONS = 100, 10, 5, 20

@@ -1,3 +1,4 @@
+import inspect
 import re
 import runpy
 import shlex
@@ -5,11 +6,15 @@ from pathlib import Path
 
 import pytest
 
-from fedqv.config.parse import setting_hints
+from fedqv.aggregators import AGGREGATORS
+from fedqv.attacks import ATTACKS, NoAttack
+from fedqv.config.parse import SECTIONS, setting_hints
+from fedqv.config.settings import Settings
 from fedqv.experiments.launch import plan_runs
+from fedqv.models import MODELS
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/**/*.md")), ROOT / "examples/flower/README.md"]
 
 
 def test_the_tutorial_runs_and_ends_with_a_latex_table(cli, folder, monkeypatch):
@@ -39,6 +44,29 @@ def test_links_lead_somewhere(page):
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
-def test_every_setting_is_documented():
-    text = "".join(page.read_text() for page in PAGES)
-    assert [key for key in setting_hints() if not re.search(rf"[`.]{key.rpartition('.')[2]}\b", text)] == []
+def described_arguments(thing):
+    section = inspect.getdoc(thing).partition("Args:")[2].partition("\n\n")[0]
+    return set(re.findall(r"^    (\w+): ", section, re.MULTILINE))
+
+
+def test_the_reference_describes_every_setting():
+    page = (ROOT / "docs/reference/settings.md").read_text()
+    described = set()
+    for section, cls in {"": Settings, **SECTIONS}.items():
+        assert f".{cls.__name__}\n" in page
+        described |= {f"{section}.{name}".lstrip(".") for name in described_arguments(cls)}
+    assert described == set(setting_hints())
+
+
+@pytest.mark.parametrize("cls", [*AGGREGATORS.values(), *ATTACKS.values(), *MODELS.values()], ids=lambda c: c.__name__)
+def test_every_method_describes_its_arguments_and_has_an_example(cls):
+    assert described_arguments(cls) == set(inspect.signature(cls).parameters)
+    assert ">>> " in cls.__doc__ or cls is NoAttack
+
+
+@pytest.mark.parametrize(("page", "catalogue"), [("aggregators", AGGREGATORS), ("attacks", ATTACKS)])
+def test_every_method_is_in_its_pages_table(page, catalogue):
+    text = (ROOT / f"docs/{page}.md").read_text()
+    assert [
+        name for name in catalogue if f"`{name}`" not in text and not name.startswith(("Released", "NoAttack"))
+    ] == []

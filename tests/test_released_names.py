@@ -1,12 +1,15 @@
 """Programs and configs that were written against a release keep working."""
 
 import importlib
+import re
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
+import fedqv
+from fedqv._internal.aliases import MOVED
 from fedqv.aggregators import AGGREGATORS
 from fedqv.attacks import ATTACKS
 from fedqv.experiments.grid import expand
@@ -48,3 +51,8 @@ assert errors.FedQVError is fedqv.FedQVError and NormClipping is fedqv.aggregato
 """
     result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
+
+
+def test_the_package_itself_uses_no_former_path():
+    former = re.compile(rf"(from|import) ({'|'.join(map(re.escape, MOVED))})\b")
+    assert [file for file in Path(fedqv.__file__).parent.rglob("*.py") if former.search(file.read_text())] == []

@@ -2,14 +2,16 @@ import math
 from pathlib import Path
 from types import SimpleNamespace
 
+import numpy as np
 import pandas as pd
 import pytest
 
 from fedqv.aggregators import AGGREGATORS
 from fedqv.config.parse import parse_config
 from fedqv.experiments.grid import Cell
-from fedqv.plots.statistics import summarize
+from fedqv.reporting.statistics import summarize
 from paper_figures.scripts import __main__ as figures
+from paper_figures.scripts import measured
 from paper_figures.scripts.audited import Comparison
 from paper_figures.scripts.claims import Check, Claim
 from paper_figures.scripts.measured import Runs
@@ -120,5 +122,14 @@ def test_the_committed_tables_are_those_of_the_committed_results():
 
 
 @pytest.mark.parametrize("draw", figures.FIGURES, ids=lambda draw: draw.__name__)
-def test_every_figure_draws_measured_data(draw):
-    assert any(axes.lines or axes.images for axes in draw().axes)
+def test_every_figure_draws_measured_data(draw, monkeypatch):
+    def drawn():
+        parts = [part for axes in draw().axes for part in (*axes.lines, *axes.images, *axes.collections, *axes.patches)]
+        getters = ("get_xydata", "get_array", "get_offsets", "get_bbox")
+        return [repr(getattr(part, name)()) for part in parts for name in getters if hasattr(part, name)]
+
+    before, metrics, studies = drawn(), results.Result.metrics.func, measured.studies()
+    halved = {rule: (np.array(gaps) / 2).tolist() for rule, gaps in studies["gaps"].items()}
+    monkeypatch.setattr(results.Result, "metrics", property(lambda result: metrics(result).eval("acc = acc / 2")))
+    monkeypatch.setitem(studies, "gaps", halved)
+    assert drawn() != before

@@ -1,20 +1,22 @@
 """The aggregation rules."""
 
-from fedqv.aggregators.audited import AuditedFedQV
 from fedqv.aggregators.averages import FedAvg, FixedWeights, SqrtAvg
-from fedqv.aggregators.base import Aggregator
-from fedqv.aggregators.bulyan import Bulyan
-from fedqv.aggregators.clipping import CenteredClipping, NormClipping
-from fedqv.aggregators.dnc import DnC
-from fedqv.aggregators.flame import FLAME
-from fedqv.aggregators.fltrust import FLTrust
-from fedqv.aggregators.foolsgold import FoolsGold
-from fedqv.aggregators.geometric_median import GeometricMedian
-from fedqv.aggregators.krum import Krum, MultiKrum
-from fedqv.aggregators.quadratic import FedQV
+from fedqv.aggregators.base import Aggregator, Vote
+from fedqv.aggregators.quadratic.audited import AuditedFedQV
+from fedqv.aggregators.quadratic.reputation import Reputation
+from fedqv.aggregators.quadratic.vote import FedQV
 from fedqv.aggregators.released import ReleasedFedQV, ReleasedMultiKrum, ReleasedReputation, ReleasedTrimmedMean
-from fedqv.aggregators.reputation import Reputation
-from fedqv.aggregators.trimmed_mean import Median, TrimmedMean
+from fedqv.aggregators.robust.bulyan import Bulyan
+from fedqv.aggregators.robust.centered_clipping import CenteredClipping
+from fedqv.aggregators.robust.dnc import DnC
+from fedqv.aggregators.robust.flame import FLAME
+from fedqv.aggregators.robust.fltrust import FLTrust
+from fedqv.aggregators.robust.foolsgold import FoolsGold
+from fedqv.aggregators.robust.geometric_median import GeometricMedian
+from fedqv.aggregators.robust.krum import Krum, MultiKrum
+from fedqv.aggregators.robust.median import Median
+from fedqv.aggregators.robust.norm_clipping import NormClipping
+from fedqv.aggregators.robust.trimmed_mean import TrimmedMean
 from fedqv.aggregators.weighted import Claims, Weighing, WeightedMean
 from fedqv.aggregators.wrappers import ARC, NNM, Bucketing
 
@@ -78,6 +80,7 @@ __all__ = [
     "Reputation",
     "SqrtAvg",
     "TrimmedMean",
+    "Vote",
     "Weighing",
     "WeightedMean",
 ]

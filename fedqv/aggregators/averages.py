@@ -5,13 +5,20 @@ import math
 import torch
 
 from fedqv.aggregators.weighted import Claims, Weighing, WeightedMean
-from fedqv.errors import require
+from fedqv.core.errors import require
 
 
 class FedAvg(WeightedMean):
     """The mean of the updates, weighted by the sizes that parties claim.
 
-    Σ nᵢuᵢ / Σ nᵢ. McMahan et al., "Communication-Efficient Learning of Deep Networks from Decentralized Data", 2017.
+    Σ nᵢuᵢ / Σ nᵢ.
+
+    McMahan et al., "Communication-Efficient Learning of Deep Networks from Decentralized Data", AISTATS 2017.
+
+    Examples:
+        >>> from fedqv.testing import toy_reports
+        >>> FedAvg()(toy_reports([[0], [4]], sizes=[1, 3])).update
+        tensor([3.])
     """
 
     def weigh(self, claims: Claims) -> Weighing:
@@ -22,6 +29,11 @@ class SqrtAvg(WeightedMean):
     """The mean weighted by the square roots of the sizes: quadratic voting without scores or budgets.
 
     Σ √nᵢ·uᵢ / Σ √nᵢ, the plain QV baseline of the FedQV paper.
+
+    Examples:
+        >>> from fedqv.testing import toy_reports
+        >>> SqrtAvg()(toy_reports([[0], [4]], sizes=[1, 9])).update
+        tensor([3.])
     """
 
     def weigh(self, claims: Claims) -> Weighing:
@@ -35,6 +47,11 @@ class FixedWeights(WeightedMean):
 
     Args:
         weights: The weight of party 0, party 1 and so on, on any scale. Left out, all count the same.
+
+    Examples:
+        >>> from fedqv.testing import toy_reports
+        >>> FixedWeights([3, 1])(toy_reports([[0], [4]])).update
+        tensor([1.])
     """
 
     def __init__(self, weights: list[float] | None = None) -> None:

@@ -2,19 +2,34 @@
 
 import math
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 import torch
 from lightning import Callback, LightningModule, Trainer
 from torch import Tensor
 
-from fedqv.aggregators.matrix import spread, weighted_sum
-from fedqv.aggregators.plugins import bad_answer, blamed, private, returned_tensor, returned_weights
-from fedqv.arguments import RemembersArguments
-from fedqv.errors import PluginError
-from fedqv.reports import Outcome, Reports, Similarity
-from fedqv.screening import sound
+from fedqv._internal.arguments import RemembersArguments
+from fedqv.aggregators._guards.plugins import bad_answer, blamed, private, returned_tensor, returned_weights
+from fedqv.aggregators._math.matrix import spread, weighted_sum
+from fedqv.core.errors import PluginError
+from fedqv.core.reports import Outcome, Reports, Similarity
+from fedqv.core.screening import sound
 from fedqv.voting import shares
+
+if TYPE_CHECKING:
+    from fedqv.aggregators.weighted import Weighing
+
+
+class Vote(Protocol):
+    """FedQV's vote in one round, as its defence gets it. The defence holds it once."""
+
+    def __call__(self, among: Tensor | None = None, reputation: Tensor | None = None) -> "Weighing":
+        """Charge the voters, and return every party's weight.
+
+        Args:
+            among: (n,) bool: the only parties that vote and pay.
+            reputation: (n,) from 0 to 1, for the adaptive budget.
+        """
 
 
 class Aggregator(RemembersArguments, Callback):
@@ -22,6 +37,14 @@ class Aggregator(RemembersArguments, Callback):
 
     A subclass writes `aggregate`, and keeps anything that it remembers in `state_dict`, as tensors and builtins.
     It needs no Trainer: `aggregator(reports)` works anywhere.
+
+    Examples:
+        >>> from fedqv.testing import toy_reports
+        >>> class Smallest(Aggregator):
+        ...     def aggregate(self, reports):
+        ...         return reports.updates.amin(dim=0)
+        >>> Smallest()(toy_reports([[1, 5], [2, 3]])).update
+        tensor([1., 3.])
     """
 
     similarity: Similarity = "cosine"
@@ -43,6 +66,25 @@ class Aggregator(RemembersArguments, Callback):
     def standing(self, reports: Reports) -> dict[str, Tensor]:
         """The (n,) columns of `Outcome.details` that have a value even for screened parties, such as a budget."""
         return {}
+
+    def join_vote(self, reports: Reports, vote: Vote) -> Outcome:
+        """What the rule does as `FedQV.defence`. By default all vote, and it aggregates those who got a weight.
+
+        It sees their weights in place of their sizes.
+        """
+        weighing = vote()
+        voters = weighing.weights > 0
+        if not voters.any():
+            return Outcome(torch.zeros_like(reports.global_model), weighing.weights, weighing.details)
+        outcome = self._decide(replace(reports, sizes=weighing.weights).select(voters))
+        details = {name: spread(column, voters, math.nan) for name, column in outcome.details.items()}
+        weights = weighing.weights if outcome.weights is None else spread(outcome.weights, voters, 0.0)
+        return replace(outcome, weights=weights, details=details | weighing.details)
+
+    def check_as_defence(self, per_round: int) -> int | None:
+        """`check`, as `FedQV.defence`. Returns how many parties vote, or None if their scores do not decide that."""
+        self.check(per_round)
+        return per_round
 
     def __call__(self, reports: Reports) -> Outcome:
         """Screen the reports, aggregate the sound ones, and answer for every row of `reports`."""

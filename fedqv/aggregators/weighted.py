@@ -5,11 +5,11 @@ from typing import Self
 
 from torch import Tensor
 
+from fedqv.aggregators._guards.plugins import bad_answer, blamed, returned_weights
+from fedqv.aggregators._math.matrix import weighted_sum
 from fedqv.aggregators.base import Aggregator
-from fedqv.aggregators.matrix import weighted_sum
-from fedqv.aggregators.plugins import bad_answer, blamed, returned_weights
-from fedqv.errors import PluginError
-from fedqv.reports import Outcome, Reports
+from fedqv.core.errors import PluginError
+from fedqv.core.reports import Outcome, Reports
 from fedqv.voting import shares
 
 
@@ -38,7 +38,16 @@ class Weighing:
 
 
 class WeightedMean(Aggregator):
-    """A mean whose weights come from the claims alone. A subclass writes `weigh`, and then runs encrypted too."""
+    """A mean whose weights come from the claims alone. A subclass writes `weigh`, and then runs encrypted too.
+
+    Examples:
+        >>> from fedqv.testing import toy_reports
+        >>> class SmallFirst(WeightedMean):
+        ...     def weigh(self, claims):
+        ...         return Weighing(1 / claims.sizes)
+        >>> SmallFirst()(toy_reports([[0], [4]], sizes=[1, 3])).update
+        tensor([1.])
+    """
 
     def weigh(self, claims: Claims) -> Weighing:
         """The weight of each party. The claims are screened already."""

@@ -1,13 +1,9 @@
 """Simulated poisoning attacks, against which aggregators are tested."""
 
-from fedqv.attacks.absent import Absent
-from fedqv.attacks.agnostic import MinMax, MinSum, QVAdaptive
-from fedqv.attacks.backdoors import DBA, Backdoor, Neurotoxin, Scaling
+from fedqv.attacks.adaptive.disguises import Camouflage, Jitter
+from fedqv.attacks.adaptive.false_reports import FalseScore, FalseSize
+from fedqv.attacks.backdoors.stamped import DBA, Backdoor, Neurotoxin, Scaling
 from fedqv.attacks.base import Attack, Knowledge, NoAttack, Scene, Trigger
-from fedqv.attacks.disguises import Camouflage, Jitter
-from fedqv.attacks.false_reports import FalseScore, FalseSize
-from fedqv.attacks.fang import KrumAttack, TrimAttack
-from fedqv.attacks.negated import NegatedModel
 from fedqv.attacks.released import (
     ReleasedBackdoor,
     ReleasedGaussian,
@@ -18,8 +14,12 @@ from fedqv.attacks.released import (
     ReleasedQVAdaptive,
     ReleasedScaling,
 )
-from fedqv.attacks.statistical import ALIE, IPM, Mimic
-from fedqv.attacks.untargeted import Gaussian, LabelFlip, SignFlip
+from fedqv.attacks.untargeted.absent import Absent
+from fedqv.attacks.untargeted.agnostic import MinMax, MinSum, QVAdaptive
+from fedqv.attacks.untargeted.fang import KrumAttack, TrimAttack
+from fedqv.attacks.untargeted.negated import NegatedModel
+from fedqv.attacks.untargeted.simple import Gaussian, LabelFlip, SignFlip
+from fedqv.attacks.untargeted.statistical import ALIE, IPM, Mimic
 
 ATTACKS: dict[str, type[Attack]] = {
     attack.__name__: attack

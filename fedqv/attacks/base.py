@@ -6,9 +6,9 @@ from typing import Any, Protocol
 
 from torch import Tensor
 
-from fedqv.arguments import RemembersArguments
-from fedqv.reports import Outcome, Reports, Similarity, similarity_scores
-from fedqv.samples import Samples
+from fedqv._internal.arguments import RemembersArguments
+from fedqv.core.reports import Outcome, Reports, Similarity, similarity_scores
+from fedqv.core.samples import Samples
 
 
 class Trigger(Protocol):
@@ -60,7 +60,16 @@ class Knowledge:
 
 
 class Attack(RemembersArguments):
-    """What malicious parties do. Every hook is optional. Those of a round are called only if it holds an attacker."""
+    """What malicious parties do. Every hook is optional. Those of a round are called only if it holds an attacker.
+
+    Examples:
+        >>> from fedqv.testing import toy_knowledge
+        >>> class Overshoot(Attack):
+        ...     def poison_updates(self, knowledge):
+        ...         return 5 * knowledge.own.updates
+        >>> Overshoot().poison_updates(toy_knowledge(own=[[2]]))
+        tensor([[10.]])
+    """
 
     reports_clean_score: bool = False
     """True for model poisoning: the attackers report the scores of the models they trained, not of those they send."""

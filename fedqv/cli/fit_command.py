@@ -12,7 +12,7 @@ from fedqv.cli.summary_table import print_summary
 from fedqv.config.files import parse_yaml
 from fedqv.config.parse import DEFAULT_PARTS, PART_LISTS, PARTS, is_setting, to_config
 from fedqv.config.settings import Settings
-from fedqv.errors import ConfigError, nearest, require
+from fedqv.core.errors import ConfigError, nearest, require
 from fedqv.experiments.grid import expand
 from fedqv.experiments.launch import execute, finished_runs, plan_runs
 from fedqv.experiments.store import Run
@@ -22,6 +22,7 @@ _OPTIONS = ("config", "shard", "executor", "ray_address", "gpus_per_run")
 
 
 def run(arguments: Sequence[str]) -> None:
+    """Train the runs that the arguments describe, or only list them."""
     if {"-h", "--help"} & set(arguments):
         _parser_for_help().print_help()
         return

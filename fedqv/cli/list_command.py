@@ -12,6 +12,7 @@ from fedqv.models import MODELS
 
 
 def run(arguments: Sequence[str]) -> None:
+    """Print a line for each data set, model, aggregator and attack."""
     parser = command_parser("list", "List the data sets, models, aggregators and attacks.")
     parser.add_argument("--arguments", action="store_true", help="Show each class's arguments and their defaults.")
     with_arguments = parse(parser, arguments).arguments

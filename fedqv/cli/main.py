@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from importlib import import_module
 from typing import Any
 
-from fedqv.errors import ConfigError, FedQVError, suggest
+from fedqv.core.errors import ConfigError, FedQVError, suggest
 
 COMMANDS = {
     "fit": "train one run or a grid:  fit --config FILE [--SETTING VALUE ...]",
@@ -24,6 +24,7 @@ class Interrupted(BaseException):
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    """Run one command, and return its exit status."""
     arguments = sys.argv[1:] if arguments is None else arguments
     command, *rest = arguments or ["--help"]
     if command in ("-h", "--help"):

@@ -5,10 +5,11 @@ from typing import Any
 
 from jsonargparse import ArgumentError, ArgumentParser
 
-from fedqv.errors import ConfigError
+from fedqv.core.errors import ConfigError
 
 
 def command_parser(command: str, description: str, **more: Any) -> ArgumentParser:
+    """The parser of one command's own options."""
     return ArgumentParser(
         prog=f"fedqv-cli {command}",
         description=description,
@@ -20,6 +21,7 @@ def command_parser(command: str, description: str, **more: Any) -> ArgumentParse
 
 
 def parse(parser: ArgumentParser, arguments: Sequence[str]) -> Any:
+    """The options, or a ConfigError for a bad one."""
     try:
         return parser.parse_args(list(arguments))
     except ArgumentError as error:

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from fedqv.cli.parsing import command_parser, parse
-from fedqv.errors import require
-from fedqv.plots.report.gallery import DEFAULT_MAPS
-from fedqv.plots.report.writing import Choices, write_report
+from fedqv.core.errors import require
+from fedqv.reporting.page.gallery import DEFAULT_MAPS
+from fedqv.reporting.page.writing import Choices, write_report
 
 MOST_NOTES_PRINTED = 10
 
@@ -23,6 +23,7 @@ _OPTIONS = {
 
 
 def run(arguments: Sequence[str]) -> None:
+    """Write a folder's report, and print its main tables."""
     parser = command_parser("report", "Write DIR/report.html, tables as Markdown, CSV and LaTeX, and curves as PNG.")
     parser.add_argument("dir", metavar="DIR", help="A folder of runs: the `out` of `fedqv-cli fit`.")
     for flag, (value, purpose) in _OPTIONS.items():

@@ -10,6 +10,7 @@ from fedqv.experiments.retest import evaluate_saved
 
 
 def run(arguments: Sequence[str]) -> None:
+    """Evaluate a run's saved model, and print the figures as JSON."""
     parser = command_parser("test", "Evaluate a run's saved model on its test set, and print the figures as JSON.")
     parser.add_argument("run_dir", help="A run's folder.")
     parser.add_argument("--data.root", help="Where the data sets are on this machine.")

@@ -1,12 +1,12 @@
 """Reading YAML, within limits and with errors that name the place."""
 
-from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from fedqv.errors import ConfigError, require
+from fedqv._internal.text import encoding_of
+from fedqv.core.errors import ConfigError, require
 
 MAX_BYTES = 256 * 1024
 MAX_DEPTH = 20
@@ -62,10 +62,10 @@ def _refuse_repeated_keys(node: yaml.Node) -> None:
 
 
 def parse_yaml(text: str | bytes, source: str) -> Any:
-    """Parse YAML. Bytes may be UTF-8 or UTF-16, with or without a byte order mark."""
+    """Parse YAML, from text or from a file's bytes."""
     try:
         if isinstance(text, bytes):
-            text = text.decode("utf-16" if text.startswith((BOM_UTF16_LE, BOM_UTF16_BE)) else "utf-8-sig")
+            text = text.decode(encoding_of(text) or "utf-8")
         # Text pasted from a web page has no-break spaces, which YAML would take for letters.
         return yaml.load(text.replace("\N{NO-BREAK SPACE}", " "), _Loader)
     except yaml.MarkedYAMLError as error:
@@ -73,12 +73,13 @@ def parse_yaml(text: str | bytes, source: str) -> Any:
         hint = "; indent with spaces, not tabs" if "'\\t'" in str(error.problem) else ""
         raise ConfigError(f"{source}: {place}not valid YAML ({error.problem}){hint}") from None
     except (yaml.YAMLError, UnicodeError):
-        raise ConfigError(f"{source}: not UTF-8 text; save it as UTF-8") from None
+        raise ConfigError(f"{source}: not text; save it as UTF-8") from None
     except ValueError as error:
         raise ConfigError(f"{source}: {error}") from None
 
 
 def read_config(path: Path) -> dict[str, Any]:
+    """The settings in a YAML file."""
     try:
         with path.open("rb") as file:
             text = file.read(MAX_BYTES + 1)

@@ -15,9 +15,9 @@ from fedqv.config.parts import Part
 from fedqv.config.resolve import flatten, resolve_part
 from fedqv.config.settings import Settings
 from fedqv.config.values import typed
+from fedqv.core.errors import ConfigError, nearest, require
 from fedqv.data import DATASETS, load_dataset
 from fedqv.data.settings import DataSettings
-from fedqv.errors import ConfigError, nearest, require
 
 PARTS: dict[str, type] = {"model": nn.Module, "aggregator": Aggregator, "attack": Attack}
 PART_LISTS: dict[str, type] = {"trainer.callbacks": Callback, "trainer.logger": Logger}

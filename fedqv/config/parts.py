@@ -11,14 +11,14 @@ from lightning import Callback
 from lightning.pytorch import callbacks, loggers
 from torch import nn
 
+from fedqv._internal.user_code.blame import blame
+from fedqv._internal.user_code.fingerprint import FINGERPRINT, Fingerprint, is_built_in, state_digest
 from fedqv.aggregators import AGGREGATORS
 from fedqv.aggregators.base import Aggregator
 from fedqv.attacks import ATTACKS
 from fedqv.attacks.base import Attack
-from fedqv.errors import ConfigError
+from fedqv.core.errors import ConfigError
 from fedqv.models import MODELS
-from fedqv.user_code.blame import blame
-from fedqv.user_code.fingerprint import code_digest, is_built_in, state_digest
 
 # Constructor arguments of a model that come from the data, not from the config.
 FROM_DATA = ("shape", "classes", "num_classes")
@@ -41,6 +41,8 @@ _SHORT_NAMES = {cls: name for catalogue in CATALOGUES.values() for name, cls in 
 
 
 class Parameter(NamedTuple):
+    """A constructor's argument: its annotation and its default."""
+
     hint: Any
     default: Any
 
@@ -71,6 +73,8 @@ def parameters(cls: type) -> dict[str, Parameter]:
 
 @dataclass(frozen=True)
 class Part:
+    """A class with its arguments, from which each run builds its own object."""
+
     cls: type
     arguments: dict[str, Any] = field(default_factory=dict)
     """Only those that differ from the defaults. A nested part is a Part."""
@@ -82,16 +86,14 @@ class Part:
         return _SHORT_NAMES.get(self.cls) or f"{self.cls.__module__}.{self.cls.__qualname__}"
 
     @property
-    def names(self) -> list[str]:
-        """Its class's name, then those of the parts inside."""
-        nested = [name for value in self.arguments.values() if isinstance(value, Part) for name in value.names]
-        return [self.class_path.rpartition(".")[2], *nested]
+    def parts(self) -> list["Part"]:
+        """Itself, then the parts inside."""
+        return [self, *(part for value in self.arguments.values() if isinstance(value, Part) for part in value.parts)]
 
     @property
-    def classes(self) -> tuple[type, ...]:
-        """Its class, then those of the parts inside."""
-        nested = [cls for value in self.arguments.values() if isinstance(value, Part) for cls in value.classes]
-        return (self.cls, *nested)
+    def names(self) -> list[str]:
+        """Its class's name, then those of the parts inside."""
+        return [part.class_path.rpartition(".")[2] for part in self.parts]
 
     def build(self, **from_data: Any) -> Any:
         """A new object. It is given those of `from_data` that its constructor names."""
@@ -118,21 +120,22 @@ class Part:
         config: dict[str, Any] = {"class_path": self.class_path, "init_args": defaults | given}
         return config if self.prototype is None else config | {PYTHON_OBJECT: state_digest(self.prototype)}
 
-    def identity(self) -> dict[str, Any]:
+    def identity(self, fingerprint: Fingerprint = FINGERPRINT) -> dict[str, Any]:
         """What decides its numbers. Defaults are left out, so that a new argument does not orphan old runs."""
-        arguments = {name: v.identity() if isinstance(v, Part) else v for name, v in self.arguments.items()}
-        state = {} if self.prototype is None else {"state": state_digest(self.prototype)}
-        return {"class": self.class_path, "arguments": arguments, **self._version(), **state}
+        arguments = {name: v.identity(fingerprint) if isinstance(v, Part) else v for name, v in self.arguments.items()}
+        state = {} if self.prototype is None else {"state": fingerprint.state(self.prototype)}
+        return {"class": self.class_path, "arguments": arguments, **self._version(fingerprint), **state}
 
-    def versions(self) -> list[dict[str, Any]]:
+    def versions(self, fingerprint: Fingerprint = FINGERPRINT) -> list[dict[str, Any]]:
         """What config.yaml does not show: the code behind this part and those inside it."""
-        nested = [each for value in self.arguments.values() if isinstance(value, Part) for each in value.versions()]
-        return [version for version in (self._version(), *nested) if version]
+        inside = [value for value in self.arguments.values() if isinstance(value, Part)]
+        nested = [version for part in inside for version in part.versions(fingerprint)]
+        return [version for version in (self._version(fingerprint), *nested) if version]
 
-    def _version(self) -> dict[str, Any]:
+    def _version(self, fingerprint: Fingerprint) -> dict[str, Any]:
         version = {"results_version": number} if (number := getattr(self.cls, "results_version", None)) else {}
         if not is_built_in(self.cls) and self.cls not in _SHORT_NAMES:
-            version["code"] = code_digest(self.cls)
+            version["code"] = fingerprint.code(self.cls)
         return version
 
 

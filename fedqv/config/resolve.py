@@ -8,12 +8,12 @@ from typing import Any
 
 from torch import nn
 
-from fedqv.arguments import RemembersArguments
+from fedqv._internal.arguments import RemembersArguments
+from fedqv._internal.user_code.fingerprint import state_digest
+from fedqv._internal.user_code.importing import import_class
 from fedqv.config.parts import CATALOGUES, FROM_DATA, PYTHON_OBJECT, Part, is_plain, parameters
 from fedqv.config.values import alternatives, typed
-from fedqv.errors import ConfigError, FedQVError, require, suggest
-from fedqv.user_code.fingerprint import state_digest
-from fedqv.user_code.importing import import_class
+from fedqv.core.errors import ConfigError, FedQVError, require, suggest
 
 _NOTHING = ("none", "null")
 

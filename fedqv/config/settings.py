@@ -6,8 +6,8 @@ from typing import Literal
 from fedqv.aggregators import FedQV
 from fedqv.attacks import NoAttack
 from fedqv.config.parts import Part
+from fedqv.core.errors import require
 from fedqv.data.settings import DataSettings
-from fedqv.errors import require
 from fedqv.local.settings import LocalSettings
 from fedqv.models import CNN
 from fedqv.privacy.settings import PrivacySettings
@@ -64,7 +64,7 @@ class Settings:
         attack: A name or a class path. Give its arguments as --attack.target 3.
         engine: What runs local training. auto takes fused or traced wherever it computes the same as lightning.
         accelerator: Where the lightning and stacked engines train. auto takes CUDA where there is one.
-        workers: Processes for a grid, or threads for a single fused run; the cores available by default.
+        workers: Processes for a grid, or threads for a single fused run; by default the cores, or two for each GPU.
         out: The folder that gets one folder for each run.
     """
 

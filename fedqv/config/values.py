@@ -8,7 +8,7 @@ from typing import Any, Literal, Union, get_args, get_origin
 import numpy as np
 from jsonargparse import ArgumentError, ArgumentParser
 
-from fedqv.errors import ConfigError, suggest
+from fedqv.core.errors import ConfigError, suggest
 
 _WORDS = {int: "a whole number", float: "a number", bool: "true or false", str: "text", type(None): "null"}
 

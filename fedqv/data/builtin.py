@@ -9,11 +9,11 @@ from pathlib import Path
 
 import numpy as np
 
+from fedqv.core.errors import DataError
 from fedqv.data.dataset import Dataset, Split, assemble
 from fedqv.data.download import download
 from fedqv.data.readers import cifar, femnist, idx
 from fedqv.data.source import Source, reading
-from fedqv.errors import DataError
 
 URLS = {
     "mnist": "https://ossci-datasets.s3.amazonaws.com/mnist",

@@ -10,6 +10,8 @@ import numpy as np
 
 
 class Split(NamedTuple):
+    """The training or the test part of a data set."""
+
     x: np.ndarray
     """uint8 (pixels from 0 to 255) or float32; (count, channels, height, width) or (count, features)."""
     y: np.ndarray

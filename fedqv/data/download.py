@@ -1,21 +1,16 @@
 """Fetching the files of a built-in data set."""
 
 import os
-from concurrent.futures import Future
-from http.client import HTTPException, HTTPResponse
 from pathlib import Path
-from threading import Thread
-from urllib.request import urlopen
+from typing import Any
 
 from filelock import FileLock
-from rich.console import Console
-from rich.progress import DownloadColumn, Progress, TransferSpeedColumn
 
+from fedqv.core.errors import DataError, require
 from fedqv.data.source import one_line
-from fedqv.errors import DataError, require
 
-_CONNECT_SECONDS = 8.0
-_STALL_SECONDS = 30.0
+_SECONDS_TO_CONNECT_AND_TO_STALL = 8.0, 30.0
+_RETRIES = 2
 
 
 def download(dataset: str, base_url: str, names: list[str], folder: Path) -> None:
@@ -42,48 +37,22 @@ def download(dataset: str, base_url: str, names: list[str], folder: Path) -> Non
     except OSError as error:
         raise failure(f"its folder cannot be written ({error.strerror})") from error
     with lock:
-        for name in names:
-            try:
-                if not (folder / name).is_file():
-                    _fetch(f"{origin}/{name}", folder / name)
-            except (OSError, HTTPException, ValueError) as error:
-                raise failure(f"the download from {origin} failed ({one_line(error)})") from error
-
-
-def _fetch(url: str, target: Path) -> None:
-    partial = target.with_name(f".{target.name}.part")
-    columns = (*Progress.get_default_columns(), DownloadColumn(), TransferSpeedColumn())
-    try:
-        with (
-            _connect(url) as response,
-            partial.open("wb") as file,
-            Progress(*columns, console=Console(stderr=True)) as progress,
-        ):
-            expected = response.length
-            task = progress.add_task(target.name, total=expected)
-            while block := response.read(2**16):
-                progress.advance(task, file.write(block))
-            if expected is not None and file.tell() != expected:
-                raise ConnectionError(f"{target.name} ended after {file.tell()} of {expected} bytes")
-            if response.headers.get_content_type() == "text/html":
-                raise ConnectionError(f"a web page came in place of {target.name}")
-        partial.replace(target)
-    finally:
-        partial.unlink(missing_ok=True)
-
-
-def _connect(url: str) -> HTTPResponse:
-    """Open the URL within a deadline. A socket's timeout covers neither the name lookup nor trying many addresses."""
-    answer: Future[HTTPResponse] = Future()
-
-    def connect() -> None:
         try:
-            answer.set_result(urlopen(url, timeout=_STALL_SECONDS))
-        except Exception as error:
-            answer.set_exception(error)
+            _fetch(origin, names, folder)
+        except (OSError, ValueError) as error:
+            raise failure(f"the download from {origin} failed ({one_line(error)})") from error
 
-    Thread(target=connect, daemon=True).start()
-    try:
-        return answer.result(_CONNECT_SECONDS)
-    except TimeoutError:
-        raise TimeoutError(f"no answer within {_CONNECT_SECONDS:g} s") from None
+
+def _fetch(origin: str, names: list[str], folder: Path) -> None:
+    import pooch
+
+    files = pooch.create(folder, f"{origin}/", registry=dict.fromkeys(names), retry_if_failed=_RETRIES)
+    options = {"timeout": _SECONDS_TO_CONNECT_AND_TO_STALL, "hooks": {"response": _refuse_web_pages}}
+    for name in names:
+        files.fetch(name, downloader=pooch.HTTPDownloader(progressbar=True, chunk_size=2**16, **options))
+
+
+def _refuse_web_pages(response: Any, **_: Any) -> None:
+    """As a proxy's login page is. Once saved, it would pass for a damaged data file."""
+    if response.status_code == 200 and response.headers.get("Content-Type", "").startswith("text/html"):
+        raise ConnectionError("a web page came in place of the file")

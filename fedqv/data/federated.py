@@ -8,14 +8,14 @@ from lightning import LightningDataModule
 from torch import Tensor
 from torch.utils.data import DataLoader
 
+from fedqv.core.errors import ConfigError, require
+from fedqv.core.randomness import stream
+from fedqv.core.samples import Samples
 from fedqv.data import partition
 from fedqv.data.dataset import Dataset, Split, moments
 from fedqv.data.loading import load_dataset
 from fedqv.data.partition import MIN_SAMPLES
 from fedqv.data.settings import DataSettings
-from fedqv.errors import ConfigError, require
-from fedqv.randomness import stream
-from fedqv.samples import Samples
 
 _EVALUATION_BATCH = 500
 
@@ -29,6 +29,10 @@ class FederatedData(LightningDataModule):
         settings: The `data.*` settings.
         seed: The run's seed.
         dataset: The data set that the settings name, if it is already loaded.
+
+    Examples:
+        >>> FederatedData(DataSettings(parties=3, sizes=[1, 1, 2]), seed=0).sizes
+        tensor([1500, 1500, 3000])
     """
 
     def __init__(self, settings: DataSettings, seed: int, dataset: Dataset | None = None) -> None:
@@ -62,8 +66,12 @@ class FederatedData(LightningDataModule):
         mean, std = self.moments
         return (x - mean.to(x.device)).div_(std.to(x.device))
 
+    def train_dataloader(self) -> range:
+        """An epoch of the federation is one step, the round, which draws its parties itself."""
+        return range(1)
+
     def test_dataloader(self) -> DataLoader:
-        """The test set as batches of `Samples`, not normalised."""
+        """The test set as batches of `Samples`, not normalised. Callbacks have it through `trainer.datamodule`."""
         batches = list(map(Samples, *(tensor.split(_EVALUATION_BATCH) for tensor in self.test)))
         # Without a generator of its own, a DataLoader draws from torch's global one.
         return DataLoader(batches, batch_size=None, generator=torch.Generator())  # type: ignore[arg-type]

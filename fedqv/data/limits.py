@@ -3,7 +3,7 @@
 import math
 import os
 
-from fedqv.errors import DataError, require
+from fedqv.core.errors import DataError, require
 
 DEFAULT_GB = 4.0
 

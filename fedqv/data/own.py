@@ -5,11 +5,11 @@ import re
 from functools import partial
 from pathlib import Path
 
+from fedqv.core.errors import DataError, suggest
 from fedqv.data.limits import check_size
 from fedqv.data.readers import delimited, images, leaf, npz, parquet, torch_dataset
 from fedqv.data.settings import DataSettings
 from fedqv.data.source import Source, reading
-from fedqv.errors import DataError, suggest
 
 _TABLES = {
     ".csv": delimited.read,
@@ -23,6 +23,7 @@ _CLASS_PATH = re.compile(r"[^\W\d]\w*(\.[^\W\d]\w*)+")
 
 
 def locate(settings: DataSettings) -> Source:
+    """The reader for a user's path or class path."""
     path = Path(os.path.expanduser(settings.name)).absolute()  # noqa: PTH111 (Path.expanduser raises on ~nobody)
     with reading(path, "a data set", "check data.name"):
         if path.is_dir():

@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass, field
 from typing import Literal, get_args
 
-from fedqv.errors import ConfigError, require, suggest
+from fedqv.core.errors import ConfigError, require, suggest
 
 DATASETS = {
     "sample": "6,000 + 1,000 Fashion-MNIST images that come with the package",

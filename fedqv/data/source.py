@@ -5,11 +5,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
+from fedqv.core.errors import DataError, FedQVError
 from fedqv.data.dataset import Dataset
-from fedqv.errors import DataError, FedQVError
 
 
 class Source(NamedTuple):
+    """A data set that has been found and not yet read."""
+
     key: str
     """Tells it from other sources: the place, and every setting that changes how it is read."""
     files: list[Path]
@@ -37,4 +39,5 @@ def reading(path: Path, form: str, mend: str = "restore it or save it again") ->
 
 
 def one_line(error: BaseException) -> str:
+    """An error's message, short enough to quote."""
     return " ".join(str(error).split())[:200] or type(error).__name__

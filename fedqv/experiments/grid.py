@@ -9,7 +9,7 @@ from typing import Any
 
 from fedqv.config.files import read_config
 from fedqv.config.settings import Settings
-from fedqv.errors import ConfigError, require, suggest
+from fedqv.core.errors import ConfigError, require, suggest
 from fedqv.experiments.layers import Axes, Layer, Variant, merge, same_value, split_config
 from fedqv.experiments.substitutes import Substitutes
 
@@ -20,6 +20,8 @@ Config = str | Path | Mapping[str, Any]
 
 @dataclass(frozen=True)
 class Cell:
+    """One combination of a grid's axes."""
+
     settings: Settings
     coordinates: dict[str, str]
     """Where the cell lies on each axis: its variant's label, or else its value."""

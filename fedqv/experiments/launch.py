@@ -8,12 +8,12 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
-from fedqv.errors import ConfigError, FedQVError, StoreError, require, suggest
+from fedqv.core.errors import ConfigError, FedQVError, StoreError, require, suggest
+from fedqv.experiments.executors.local import run_locally
 from fedqv.experiments.grid import Config, expand
 from fedqv.experiments.plan import Plan, make_plans
 from fedqv.experiments.progress import ProgressDisplay
 from fedqv.experiments.store import Run
-from fedqv.experiments.workers import run_locally
 
 EXECUTORS = ("local", "ray")
 
@@ -84,7 +84,7 @@ def execute(
         return {}
     with ProgressDisplay(pending) as progress:
         if executor == "ray":
-            from fedqv.experiments.ray_executor import run_on_ray
+            from fedqv.experiments.executors.ray.driver import run_on_ray
 
             run_on_ray(pending, force, progress, ray_address, gpus_per_run)
         else:
@@ -93,6 +93,7 @@ def execute(
 
 
 def finished_runs(plans: Sequence[Plan], failures: Mapping[Path, str]) -> list[Run]:
+    """The plans' runs. Raises RunsFailed if any failed."""
     runs = [Run(plan.folder) for plan in plans if plan.folder not in failures]
     if failures:
         raise RunsFailed(failures, runs)

@@ -7,11 +7,13 @@ from typing import Any, NamedTuple
 
 from fedqv.config.parse import PARTS, SECTIONS, is_setting, unknown_setting
 from fedqv.config.resolve import flatten
-from fedqv.errors import ConfigError, require
+from fedqv.core.errors import ConfigError, require
 
 
 @dataclass(frozen=True, eq=False)
 class Layer:
+    """Settings from one source, with its name for errors."""
+
     source: str
     """The file's name, for errors; empty for flags and keyword arguments."""
     values: dict[str, Any]
@@ -27,6 +29,8 @@ class Layer:
 
 
 class Variant(NamedTuple):
+    """One value of a grid's axis."""
+
     layer: Layer
     label: str | None
 

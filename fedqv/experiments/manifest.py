@@ -17,6 +17,7 @@ _PACKAGES = ("fedqv", "torch", "lightning", "torchmetrics", "numpy", "numba")
 
 
 def describe_run(plan: Plan, rows: list[Row], train_seconds: float, seconds: float) -> dict[str, Any]:
+    """The content of manifest.json."""
     return {
         "format_version": FORMAT_VERSION,
         "results_version": RESULTS_VERSION,
@@ -31,6 +32,7 @@ def describe_run(plan: Plan, rows: list[Row], train_seconds: float, seconds: flo
         "finished": datetime.now(UTC).isoformat(timespec="seconds"),
         "data_checksum": plan.data_checksum,
         "code": plan.code,
+        "former_digests": plan.former_digests,
         "versions": _versions(),
         "hardware": hardware(plan.choice.accelerator),
     }
@@ -42,6 +44,7 @@ def _versions() -> dict[str, str]:
 
 
 def hardware(accelerator: str = "cpu") -> dict[str, str]:
+    """The system and the processor, and the GPU if it is used."""
     described = {"system": f"{platform.system()} {platform.machine()}", "cpu": platform.processor()}
     if (listing := Path("/proc/cpuinfo")).exists():
         names = [line for line in listing.read_text().splitlines() if line.startswith("model name")]

@@ -5,21 +5,24 @@ import json
 import re
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
+from itertools import product, starmap
 from pathlib import Path
 from typing import Any
 
+from fedqv._internal.user_code.fingerprint import FINGERPRINT, Fingerprint
+from fedqv._internal.user_code.former_fingerprint import FormerFingerprint
 from fedqv.config.parse import PARTS, changed_settings, to_config
 from fedqv.config.parts import Part
 from fedqv.config.settings import Settings
+from fedqv.core.errors import require
 from fedqv.data import DATASETS, Dataset, DataSettings, FederatedData, load_dataset
-from fedqv.errors import require
 from fedqv.experiments.grid import Cell
 from fedqv.experiments.store import CONFIG
 from fedqv.federation.assembly import build_model, check_parts
-from fedqv.federation.tracking import is_logged_in
-from fedqv.local.choice import EngineChoice, choose_engine
+from fedqv.federation.callbacks.tracking import is_logged_in
+from fedqv.local.engines.choice import EngineChoice, choose_engine
 from fedqv.models import CNN
 
 # Raised when a change alters the numbers of every run. One method's change raises its own `results_version`.
@@ -32,14 +35,18 @@ _OF_AN_ATTACK = ("malicious", "attackers", "attackers_per_round", "attack_rounds
 
 @dataclass(frozen=True)
 class Plan:
+    """A run that is known to be able to start."""
+
     cell: Cell
     choice: EngineChoice
     name: str
     data_checksum: str
     code: dict[str, str]
-    """A digest for each of model, aggregator and attack that holds a plug-in or has a results version."""
+    """By setting, a digest of the plug-ins and the results versions that it holds."""
     parameters: int = 0
     """How many the model has."""
+    former_digests: dict[str, str] = field(default_factory=dict)
+    """The first release's digests of the same plug-ins, each with today's."""
 
     @property
     def settings(self) -> Settings:
@@ -68,16 +75,17 @@ class Plan:
         return config
 
 
-def recipe(settings: Settings) -> dict[str, Any]:
+def recipe(settings: Settings, fingerprint: Fingerprint = FINGERPRINT) -> dict[str, Any]:
     """The settings that decide a run's numbers on any machine. Those at their defaults are left out."""
     ignored = (*_WITHOUT_EFFECT, *_RESOLVED_ON_THE_MACHINE, *(() if settings.attacked else _OF_AN_ATTACK))
     chosen = {key: value for key, value in changed_settings(settings).items() if not key.startswith(ignored)}
     if settings.data.name not in DATASETS:
         del chosen["data.name"]  # The data's checksum stands for it, wherever the files are.
-    return {"results_version": RESULTS_VERSION} | {key: _identity(value) for key, value in chosen.items()}
+    return {"results_version": RESULTS_VERSION} | {key: _identity(value, fingerprint) for key, value in chosen.items()}
 
 
 def digest(content: Any) -> str:
+    """A short hash of anything that JSON can hold."""
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:10]
 
 
@@ -104,6 +112,7 @@ def make_plans(cells: Sequence[Cell], remote_gpu: bool = False) -> list[Plan]:
 
 
 def engine_for(settings: Settings, dataset: Dataset, remote_gpu: bool = False) -> EngineChoice:
+    """The engine and the device that these settings get on this machine."""
     stock_cnn = settings.model.cls is CNN and settings.model.prototype is None
     model = partial(build_model, settings.model, dataset, settings.seed)
     asked = settings.engine, settings.accelerator
@@ -131,25 +140,44 @@ class _Models:
 
 
 def readable_name(settings: Settings, data_name: str) -> str:
+    """A run's folder name, up to its hash."""
     words = [data_name, *settings.aggregator.names, *settings.attack.names]
     return re.sub(r"[^a-z0-9]+", "-", "-".join(words).lower()).strip("-")[:100] + f"-seed{settings.seed}"
 
 
 def _plan(cell: Cell, dataset: Dataset, remote_gpu: bool, models: _Models) -> Plan:
-    settings = cell.settings
-    code = {key: digest(versions) for key in PARTS if (versions := getattr(settings, key).versions())}
+    """A run that an earlier release began keeps its folder and its engine."""
+    settings, former = cell.settings, FormerFingerprint()
+    code, choices = _code(settings, FINGERPRINT), [models.engine(settings, dataset, remote_gpu)]
+    if settings.engine == "auto" and choices[0].engine == "traced":
+        choices.append(EngineChoice("lightning", "cpu", "the run began on it"))
+    renamed = {was: code[key] for key, was in _code(settings, former).items() if was != code[key]}
+    renamed |= {former.state(each): FINGERPRINT.state(each) for each in _prototypes(settings)}
+    recipes = [recipe(settings), recipe(settings, former)] if renamed else [recipe(settings)]
 
-    def plan_with(choice: EngineChoice) -> Plan:
-        identity = [recipe(settings), choice.engine, choice.accelerator, dataset.checksum]
+    def plan_with(choice: EngineChoice, ingredients: dict[str, Any]) -> Plan:
+        identity = [ingredients, choice.engine, choice.accelerator, dataset.checksum]
         name = f"{readable_name(settings, dataset.name)}-{digest(identity)}"
-        return Plan(cell, choice, name, dataset.checksum, code, models.size(settings, dataset))
+        return Plan(cell, choice, name, dataset.checksum, code, models.size(settings, dataset), renamed)
 
-    plan = plan_with(models.engine(settings, dataset, remote_gpu))
-    if settings.engine == "auto" and plan.choice.engine == "traced" and not plan.folder.exists():
-        earlier = plan_with(EngineChoice("lightning", "cpu", "the run began on it"))
-        if (earlier.folder / CONFIG).exists():
-            return earlier
-    return plan
+    plans = list(starmap(plan_with, product(choices, recipes)))
+    return next((plan for plan in plans if (plan.folder / CONFIG).exists()), plans[0])
+
+
+def _parts(settings: Settings) -> dict[str, tuple[Part, ...]]:
+    return {key: (getattr(settings, key),) for key in PARTS} | {"trainer.callbacks": settings.trainer.callbacks}
+
+
+def _code(settings: Settings, fingerprint: Fingerprint) -> dict[str, str]:
+    versions = {
+        key: [v for part in parts for v in part.versions(fingerprint)] for key, parts in _parts(settings).items()
+    }
+    return {key: digest(found) for key, found in versions.items() if found}
+
+
+def _prototypes(settings: Settings) -> list[Any]:
+    outermost = [part for parts in _parts(settings).values() for part in parts]
+    return [part.prototype for outer in outermost for part in outer.parts if part.prototype is not None]
 
 
 def _check(settings: Settings, dataset: Dataset, checked: set[str]) -> None:
@@ -165,7 +193,7 @@ def _check(settings: Settings, dataset: Dataset, checked: set[str]) -> None:
         warnings.warn(f"attack_rounds starts after the last round, {settings.rounds}: nobody attacks", stacklevel=1)
 
 
-def _identity(value: Any) -> Any:
+def _identity(value: Any, fingerprint: Fingerprint) -> Any:
     if isinstance(value, list | tuple):
-        return [_identity(item) for item in value]
-    return value.identity() if isinstance(value, Part) else value
+        return [_identity(item, fingerprint) for item in value]
+    return value.identity(fingerprint) if isinstance(value, Part) else value

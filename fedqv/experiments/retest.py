@@ -6,13 +6,13 @@ from typing import Any
 
 from fedqv.config.parse import parse_config
 from fedqv.config.parts import PYTHON_OBJECT
+from fedqv.core.errors import DataError, StoreError
 from fedqv.data import load_dataset
-from fedqv.errors import DataError, StoreError
 from fedqv.experiments import store
 from fedqv.experiments.plan import engine_for
 from fedqv.experiments.runner import one_thread
 from fedqv.federation.assembly import build_federation
-from fedqv.federation.checkpoints import read_checkpoint
+from fedqv.federation.callbacks.checkpoints import read_checkpoint
 from fedqv.federation.rows import Row
 
 # The aggregator and the callbacks play no part in evaluation, so their code need not be at hand.
@@ -20,6 +20,7 @@ _NEEDED = ("seed", "data", "model", "local", "attack", "engine")
 
 
 def evaluate_saved(folder: Path, data_root: str | None = None) -> Row:
+    """The figures of the model in a run's checkpoint."""
     if not (folder / store.CONFIG).is_file():
         raise StoreError(f"{folder} holds no {store.CONFIG}; give the folder of one run, such as runs/<run>")
     run = store.Run(folder)

@@ -13,20 +13,20 @@ import yaml
 from filelock import FileLock, Timeout
 from threadpoolctl import threadpool_limits
 
+from fedqv._internal.files import write_text
+from fedqv._internal.trainers import make_trainer, run_trainer
+from fedqv._internal.user_code.blame import blame, one_line
+from fedqv.core.errors import StoreError
+from fedqv.core.randomness import seeded_globals, stream_key
 from fedqv.data import Dataset, load_dataset
-from fedqv.errors import StoreError
 from fedqv.experiments import store
 from fedqv.experiments.allocator import reusing_memory
 from fedqv.experiments.manifest import describe_run
 from fedqv.experiments.plan import Plan
 from fedqv.federation.assembly import build_federation
-from fedqv.federation.checkpoints import Checkpointer, SafeCheckpointIO, read_checkpoint
-from fedqv.federation.recorder import Recorder, as_csv
-from fedqv.federation.tracking import WandbTracker
-from fedqv.files import write_text
-from fedqv.randomness import seeded_globals, stream_key
-from fedqv.trainers import make_trainer, run_trainer
-from fedqv.user_code.blame import blame, one_line
+from fedqv.federation.callbacks.checkpoints import Checkpointer, SafeCheckpointIO, read_checkpoint
+from fedqv.federation.callbacks.recorder import Recorder, as_csv
+from fedqv.federation.callbacks.tracking import WandbTracker
 
 
 class Event(NamedTuple):
@@ -60,6 +60,7 @@ def claim(folder: Path) -> FileLock:
 
 
 def carry_out(plan: Plan, folder: Path, dataset: Dataset, notify: Notify, force: bool, threads: int = 1) -> Event:
+    """Train the plan in a folder that the caller has claimed."""
     try:
         prepare_folder(plan, folder, force)
         with one_thread(), seeded_globals(stream_key(plan.settings.seed, "setup")), blame("the run"):
@@ -71,11 +72,13 @@ def carry_out(plan: Plan, folder: Path, dataset: Dataset, notify: Notify, force:
 
 
 def record_failure(folder: Path, reason: str, details: str = "") -> None:
+    """Write error.txt."""
     with suppress(StoreError):  # On a full disk the reason still reaches the screen.
         write_text(folder / store.ERROR, f"{reason}\n\n{details}")
 
 
 def prepare_folder(plan: Plan, folder: Path, force: bool) -> None:
+    """Write the settings, and clear what must not outlast a new attempt."""
     stale = [store.MANIFEST, store.ERROR, *([store.CHECKPOINT, store.METRICS, store.VOTES] if force else [])]
     for file in [*(folder / name for name in stale), *folder.glob(".*.tmp")]:
         file.unlink(missing_ok=True)
@@ -109,7 +112,7 @@ def _train(plan: Plan, folder: Path, dataset: Dataset, notify: Notify, threads: 
     succeeded = False
     try:
         with reusing_memory(round_bytes=4 * plan.parameters * settings.per_round):
-            run_trainer(trainer, federation, ckpt_path=resume_from, weights_only=True)
+            run_trainer(trainer, federation, datamodule=federation.data, ckpt_path=resume_from, weights_only=True)
         succeeded = True
     finally:
         tracker.finish(succeeded)

@@ -9,7 +9,7 @@ from typing import Any, Literal
 import pandas as pd
 import yaml
 
-from fedqv.errors import StoreError
+from fedqv.core.errors import StoreError
 
 FORMAT_VERSION = 1
 

@@ -7,7 +7,7 @@ from fedqv.config.parse import PARTS, parse_settings
 from fedqv.config.parts import Part
 from fedqv.config.resolve import find_class, flatten, resolve_part
 from fedqv.config.settings import Settings
-from fedqv.errors import require, suggest
+from fedqv.core.errors import require, suggest
 
 
 class Substitutes:
@@ -32,7 +32,7 @@ class Substitutes:
         swapped = flat
         for key in PARTS:
             part = getattr(settings, key)
-            if substitute := self.flat.get((key, part.classes)):
+            if substitute := self.flat.get((key, tuple(each.cls for each in part.parts))):
                 replaced = set(_class_keys(key, part))
                 swapped = substitute | {name: value for name, value in swapped.items() if name not in replaced}
         if swapped is flat:

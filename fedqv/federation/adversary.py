@@ -7,19 +7,31 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from fedqv._internal.user_code.blame import blame
 from fedqv.aggregators.base import Aggregator
 from fedqv.attacks.base import Attack, Knowledge, Scene
-from fedqv.errors import PluginError
-from fedqv.reports import Outcome, Reports
-from fedqv.samples import Samples
-from fedqv.user_code.blame import blame
+from fedqv.core.errors import PluginError
+from fedqv.core.reports import Outcome, Reports
+from fedqv.core.samples import Samples
+from fedqv.data import FederatedData
 
 
 class Adversary:
+    """A run's attack, its attackers, and the rounds in which they act."""
+
     def __init__(self, attack: Attack, attackers: tuple[int, ...], window: tuple[int, int]) -> None:
         self.attack = attack
         self.attackers = attackers
         self.first_round, self.last_round = window
+
+    def prepare(self, data: FederatedData) -> None:
+        """Before round 1, show the attack its data. It may build its trigger then."""
+        self._call("check", data.dataset.shape, data.dataset.classes)
+        self._call("use_normalisation", *(moment.clone() for moment in data.moments))
+
+    def acting(self, parties: list[int], round: int) -> Tensor:
+        """Which of the parties attack in this round."""
+        return torch.tensor([self.acts(party, round) for party in parties])
 
     def among(self, parties: list[int]) -> Tensor:
         """Which of the parties are attackers."""
@@ -28,15 +40,15 @@ class Adversary:
     def acts(self, party: int, round: int) -> bool:
         return party in self.attackers and self._within_window(round)
 
-    def poison_data(self, samples: Samples, party: int, scene: Scene, epochs: int) -> list[Samples]:
+    def poisoned_versions(self, samples: Samples, party: int, scene: Scene, epochs: int) -> list[Samples]:
         """What the attacker trains on: one version for all epochs, or one for each."""
         scenes = [replace(scene, epoch=epoch) for epoch in range(epochs if self.attack.poisons_each_epoch else 1)]
-        versions = [self._poisoned(samples, party, each) for each in scenes]
+        versions = [self.poison_data(samples, party, each) for each in scenes]
         if len({len(version.y) for version in versions}) > 1:
             raise PluginError(f"{self._name('poison_data')} must return as many samples in every epoch of a round")
         return versions
 
-    def _poisoned(self, samples: Samples, party: int, scene: Scene) -> Samples:
+    def poison_data(self, samples: Samples, party: int, scene: Scene) -> Samples:
         # Copies, because a plug-in that edits in place must not poison the party's data for good.
         poisoned = self._call("poison_data", Samples(samples.x.clone(), samples.y.clone()), party, scene)
         if not (isinstance(poisoned, tuple) and len(poisoned) == 2 and all(isinstance(t, Tensor) for t in poisoned)):
@@ -69,10 +81,10 @@ class Adversary:
 
     def _attackers_reports(self, reports: Reports, acting: Tensor, scene: Scene, aggregator: Aggregator) -> Reports:
         def probe(trial: Reports) -> Outcome:
-            return copy.deepcopy(aggregator)(trial)
+            return copy.deepcopy(aggregator)(replace(trial, server_update=reports.server_update))
 
-        own = reports.select(acting)
-        knowledge = Knowledge(scene, own, reports.select(~acting), aggregator.similarity, probe)
+        own, benign = (replace(reports, server_update=None).select(rows) for rows in (acting, ~acting))
+        knowledge = Knowledge(scene, own, benign, aggregator.similarity, probe)
         sent = self._tensor("poison_updates", own.updates, knowledge)
         scores = reports.scores.index_put((acting,), self._tensor("report_scores", own.scores, knowledge, sent))
         sizes = reports.sizes.index_put((acting,), self._tensor("report_sizes", own.sizes, knowledge))

@@ -3,17 +3,17 @@
 import torch
 from torch import Tensor, nn
 
+from fedqv._internal.user_code.blame import blame
 from fedqv.aggregators.base import Aggregator
 from fedqv.config.parts import Part
 from fedqv.config.settings import Settings
+from fedqv.core.errors import PluginError, require
+from fedqv.core.randomness import seeded_globals, stream_key
 from fedqv.data import Dataset, FederatedData
-from fedqv.errors import PluginError, require
 from fedqv.federation.module import Federation
-from fedqv.local.choice import EngineChoice
+from fedqv.local.engines.choice import EngineChoice
 from fedqv.models.flat import trainable
 from fedqv.privacy import secure
-from fedqv.randomness import seeded_globals, stream_key
-from fedqv.user_code.blame import blame
 
 
 def build_model(part: Part, dataset: Dataset, seed: int) -> nn.Module:
@@ -31,6 +31,7 @@ def build_model(part: Part, dataset: Dataset, seed: int) -> nn.Module:
 
 
 def build_aggregator(settings: Settings) -> Aggregator:
+    """The run's rule, under encryption if the settings ask for it."""
     aggregator = settings.aggregator.build()
     name = settings.aggregator.class_path
     require(type(aggregator).aggregate is not Aggregator.aggregate, f"{name} must define aggregate(self, reports)")
@@ -54,6 +55,7 @@ def check_parts(settings: Settings, dataset: Dataset) -> None:
 
 
 def build_federation(settings: Settings, dataset: Dataset, choice: EngineChoice, threads: int = 1) -> Federation:
+    """A run's data, model, engine and rule, ready for a Trainer."""
     data = FederatedData(settings.data, settings.seed, dataset)
     model = build_model(settings.model, dataset, settings.seed)
     engine = choice.build(model, settings.local, threads)

@@ -7,14 +7,14 @@ import torch.nn.functional as F
 from torch import Tensor
 from torchmetrics import Metric
 
+from fedqv._internal.user_code.blame import blame
 from fedqv.attacks import Backdoor
 from fedqv.attacks.base import Attack, Trigger
-from fedqv.errors import ConfigError, PluginError
+from fedqv.core.errors import ConfigError, PluginError
+from fedqv.core.metrics import Accuracy, AttackSuccessRate, predicted_classes
+from fedqv.core.samples import Samples
 from fedqv.local.engine import Engine
-from fedqv.metrics import Accuracy, AttackSuccessRate, predicted_classes
 from fedqv.models.flat import FlatModel
-from fedqv.samples import Samples
-from fedqv.user_code.blame import blame
 
 
 def measured_trigger(attack: Attack, shape: tuple[int, ...], classes: int) -> Trigger | None:
@@ -30,6 +30,8 @@ def measured_trigger(attack: Attack, shape: tuple[int, ...], classes: int) -> Tr
 
 
 class Evaluation:
+    """Accuracy, loss and attack success rate on one set of samples, which it stamps once."""
+
     def __init__(self, samples: Samples, normalise: Callable[[Tensor], Tensor], trigger: Trigger | None) -> None:
         self.labels = samples.y
         self.views = [normalise(samples.x)]

@@ -8,9 +8,13 @@ import torch
 from lightning import LightningModule
 from torch import Tensor, nn
 
+from fedqv._internal.user_code.blame import blame
 from fedqv.aggregators.base import Aggregator
 from fedqv.attacks.base import Scene
 from fedqv.config.settings import Settings
+from fedqv.core.randomness import seed_globals, stream_key
+from fedqv.core.reports import Outcome, Reports, similarity_scores
+from fedqv.core.samples import Samples
 from fedqv.data import FederatedData
 from fedqv.federation.adversary import Adversary
 from fedqv.federation.evaluation import Evaluation, measured_trigger
@@ -19,10 +23,6 @@ from fedqv.federation.sampling import choose_attackers, sample_parties
 from fedqv.local.engine import Engine, Job, Trained
 from fedqv.models.flat import FlatModel, flatten, load_flat, trainable
 from fedqv.privacy import protect
-from fedqv.randomness import seed_globals, stream_key
-from fedqv.reports import Outcome, Reports, similarity_scores
-from fedqv.samples import Samples
-from fedqv.user_code.blame import blame
 
 
 class Federation(LightningModule):
@@ -41,8 +41,7 @@ class Federation(LightningModule):
         first, last = settings.attack_rounds or (1, settings.rounds)
         attackers = choose_attackers(settings)
         self.adversary = Adversary(settings.attack.build(), attackers, (first, min(last, settings.rounds)))
-        with blame(f"{settings.attack.class_path}.use_normalisation"):
-            self.adversary.attack.use_normalisation(*(moment.clone() for moment in data.moments))
+        self.adversary.prepare(data)
         trigger = measured_trigger(self.adversary.attack, data.dataset.shape, data.dataset.classes)
         self.testing = Evaluation(data.test, data.normalise, trigger)
         self.validating = None if data.validation is None else Evaluation(data.validation, data.normalise, trigger)
@@ -58,38 +57,15 @@ class Federation(LightningModule):
         # It never sees a gradient. Its steps advance `global_step`, without which ModelCheckpoint saves nothing.
         return torch.optim.SGD(trainable(self.model), lr=0.0)
 
-    def train_dataloader(self) -> range:
-        return range(1)
-
     def training_step(self, batch: Any, batch_idx: int) -> dict[str, Any]:
-        settings, round = self.settings, self.current_epoch + 1
-        # fedqv itself never draws from the global generators, but plug-ins do.
-        seed_globals(stream_key(settings.seed, "plug-ins", round))
-        parties = sample_parties(settings, round, self.adversary.attackers)
-        start = flatten(self.model)
-        scene = self._scene(round, start)
-        acting = [self.adversary.acts(party, round) for party in parties]
-        mask = self.adversary.gradient_mask(scene) if any(acting) else None
-        jobs = [
-            self._job(self._poisoned_data(party, scene), "party", round, party, mask)
-            if acts
-            else self._job([self.data.party(party)], "party", round, party)
-            for party, acts in zip(parties, acting, strict=True)
-        ]
-        trained = self._train(start, jobs)
-        reports = self._honest_reports(round, parties, start, trained)
-        reports = self.adversary.rewrite(reports, torch.tensor(acting), scene, self.aggregator)
-        if self.aggregator.needs_server_update and self.data.server is not None:
-            server = self._train(start, [self._job([self.data.server], "server", round)])
-            reports = replace(reports, server_update=server.parameters[0] - start.parameters)
-
-        # The log keeps its own copy of the claims, whatever the aggregator does to the reports.
-        self._claims = replace(reports, updates=torch.empty(len(parties), 0), buffers=None).select(
-            torch.arange(len(parties))
-        )
-        self._losses, self._counters = trained.losses, trained.counters
-        optimizer: Any = self.optimizers()
-        optimizer.step()
+        """One round, up to the reports. The aggregator screens them, and `on_train_batch_end` evaluates and logs."""
+        start, scene = self._begin_round()
+        parties = sample_parties(self.settings, scene.round, self.adversary.attackers)
+        acting = self.adversary.acting(parties, scene.round)
+        trained = self._train(start, self._jobs(parties, acting, scene))
+        reports = self._honest_reports(scene.round, parties, start, trained)
+        reports = self.adversary.rewrite(reports, acting, scene, self.aggregator)
+        self._end_training(reports, trained)
         return {"reports": reports}
 
     def adopt(self, outcome: Outcome) -> None:
@@ -137,8 +113,11 @@ class Federation(LightningModule):
         self.adversary.attack.load_state_dict(state["attack"])
         self.last_update, self.train_seconds = state["last_update"], state["train_seconds"]
 
-    def _scene(self, round: int, start: FlatModel) -> Scene:
-        return Scene(
+    def _begin_round(self) -> tuple[FlatModel, Scene]:
+        round, start = self.current_epoch + 1, flatten(self.model)
+        # fedqv itself never draws from the global generators, but plug-ins do.
+        seed_globals(stream_key(self.settings.seed, "plug-ins", round))
+        return start, Scene(
             round=round,
             last_round=self.adversary.last_round,
             seed=self.settings.seed,
@@ -149,8 +128,17 @@ class Federation(LightningModule):
             last_update=self.last_update,
         )
 
-    def _poisoned_data(self, party: int, scene: Scene) -> list[Samples]:
-        return self.adversary.poison_data(self.data.party(party), party, scene, self.settings.local.epochs)
+    def _jobs(self, parties: list[int], acting: Tensor, scene: Scene) -> list[Job]:
+        mask = self.adversary.gradient_mask(scene) if acting.any() else None
+
+        def job(party: int, attacks: bool) -> Job:
+            samples = self.data.party(party)
+            if not attacks:
+                return self._job([samples], "party", scene.round, party)
+            versions = self.adversary.poisoned_versions(samples, party, scene, self.settings.local.epochs)
+            return self._job(versions, "party", scene.round, party, mask)
+
+        return list(map(job, parties, acting.tolist()))
 
     def _job(self, versions: list[Samples], who: str, round: int, party: int = 0, mask: Tensor | None = None) -> Job:
         key = stream_key(self.settings.seed, f"{who} training", round, party)
@@ -178,4 +166,18 @@ class Federation(LightningModule):
             seed=self.settings.seed,
             buffers=trained.buffers if trained.buffers.numel() else None,
             layers=tuple(parameter.numel() for parameter in trainable(self.model)),
+            server_update=self._server_update(round, start),
         )
+
+    def _server_update(self, round: int, start: FlatModel) -> Tensor | None:
+        if not self.aggregator.needs_server_update or self.data.server is None:
+            return None
+        return self._train(start, [self._job([self.data.server], "server", round)]).parameters[0] - start.parameters
+
+    def _end_training(self, reports: Reports, trained: Trained) -> None:
+        # The log keeps its own copy of the claims, whatever the aggregator does to the reports.
+        claims = replace(reports, updates=torch.empty(len(reports), 0), buffers=None)
+        self._claims = claims.select(torch.arange(len(reports)))
+        self._losses, self._counters = trained.losses, trained.counters
+        optimizer: Any = self.optimizers()
+        optimizer.step()

@@ -5,12 +5,13 @@ import math
 import torch
 from torch import Tensor
 
-from fedqv.reports import Outcome, Reports
+from fedqv.core.reports import Outcome, Reports
 
 Row = dict[str, float]
 
 
 def vote_rows(reports: Reports, outcome: Outcome, malicious: Tensor) -> list[Row]:
+    """A round's rows of votes.csv."""
     unknown = torch.full((len(reports),), math.nan)
     columns = {
         "round": torch.full((len(reports),), reports.round),

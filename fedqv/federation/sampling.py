@@ -3,7 +3,7 @@
 import numpy as np
 
 from fedqv.config.settings import Settings
-from fedqv.randomness import stream
+from fedqv.core.randomness import stream
 
 
 def choose_attackers(settings: Settings) -> tuple[int, ...]:

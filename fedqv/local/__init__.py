@@ -1,1 +1,1 @@
-"""Local training: the LightningModule that a party trains, and the engines that run it."""
+"""Local training: a party's job, the LightningModule that it trains, and the engines that run it."""

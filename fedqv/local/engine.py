@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
+from fedqv.core.randomness import stream
+from fedqv.core.samples import Samples
 from fedqv.local.settings import LocalSettings
 from fedqv.models.flat import FlatModel
-from fedqv.randomness import stream
-from fedqv.samples import Samples
 
 
 @dataclass(frozen=True)
@@ -51,6 +51,8 @@ class Trained(NamedTuple):
 
 
 class Engine(Protocol):
+    """What runs a round's local training, and evaluates the global model."""
+
     def train(self, start: FlatModel, jobs: Sequence[Job]) -> Trained:
         """Train a copy of `start` for each job. A row depends on its own job alone."""
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from fedqv.errors import require
+from fedqv.core.errors import require
 
 
 @dataclass(frozen=True)

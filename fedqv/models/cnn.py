@@ -3,17 +3,29 @@
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from fedqv.errors import require
+from fedqv.core.errors import require
 
 
 def image_shape(shape: tuple[int, ...], smallest: int) -> tuple[int, ...]:
+    """The shape, if it is that of an image with sides of at least `smallest`."""
     require(len(shape) == 3, f"it takes images, but the samples have shape {shape}; use model: mlp")
     require(min(shape[1:]) >= smallest, f"it needs images of at least {smallest}×{smallest}, not {shape}; use mlp")
     return shape
 
 
 class CNN(nn.Module):
-    """The FedQV authors' network: two convolutions and two dense layers, 21,840 parameters on MNIST."""
+    """The FedQV authors' network: two convolutions and two dense layers, 21,840 parameters on MNIST.
+
+    Args:
+        shape: One sample's shape. It comes from the data.
+        classes: The number of classes. It comes from the data.
+        dropout: The rate of the channel dropout after the second convolution, and after the first dense layer.
+
+    Examples:
+        >>> import torch
+        >>> CNN()(torch.zeros(2, 1, 28, 28)).shape
+        torch.Size([2, 10])
+    """
 
     channels_last = True
     """Asks the lightning engine for that memory format, which is faster for this network."""
@@ -37,7 +49,19 @@ class CNN(nn.Module):
 
 
 class McMahanCNN(nn.Sequential):
-    """The network of McMahan et al. (2017), which the paper's text cites: 1,663,370 parameters on MNIST."""
+    """The network of McMahan et al. (2017), which the paper's text cites: 1,663,370 parameters on MNIST.
+
+    The paper's accuracies fit the smaller `cnn`.
+
+    Args:
+        shape: One sample's shape. It comes from the data.
+        classes: The number of classes. It comes from the data.
+
+    Examples:
+        >>> import torch
+        >>> McMahanCNN()(torch.zeros(2, 1, 28, 28)).shape
+        torch.Size([2, 10])
+    """
 
     def __init__(self, shape: tuple[int, ...] = (1, 28, 28), classes: int = 10) -> None:
         channels, height, width = image_shape(shape, smallest=4)

@@ -8,6 +8,8 @@ from torch import Tensor, nn
 
 
 class FlatModel(NamedTuple):
+    """A model's state as three vectors."""
+
     parameters: Tensor
     """(d,) float32: the trainable parameters."""
     buffers: Tensor
@@ -17,6 +19,7 @@ class FlatModel(NamedTuple):
 
 
 def trainable(model: nn.Module) -> list[Tensor]:
+    """The parameters that parties train, in the order of an update's columns."""
     return [parameter for parameter in model.parameters() if parameter.requires_grad]
 
 

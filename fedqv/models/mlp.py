@@ -4,11 +4,23 @@ import math
 
 from torch import nn
 
-from fedqv.errors import require
+from fedqv.core.errors import require
 
 
 class MLP(nn.Sequential):
-    """Dense layers with ReLU, for tables and other flat data."""
+    """Dense layers with ReLU, for tables and other flat data.
+
+    Args:
+        shape: One sample's shape. It comes from the data.
+        classes: The number of classes. It comes from the data.
+        width: The units in each hidden layer.
+        depth: The number of hidden layers.
+
+    Examples:
+        >>> import torch
+        >>> MLP(shape=(4,), classes=3)(torch.zeros(2, 4)).shape
+        torch.Size([2, 3])
+    """
 
     def __init__(self, shape: tuple[int, ...], classes: int, width: int = 64, depth: int = 2) -> None:
         require(width >= 1, f"width must be at least 1, not {width}")

@@ -6,7 +6,17 @@ from fedqv.models.cnn import image_shape
 
 
 class ResNet18(nn.Module):
-    """torchvision's ResNet18 with its ImageNet stem, untrained."""
+    """torchvision's ResNet18 with its ImageNet stem, untrained.
+
+    Args:
+        shape: One sample's shape. It comes from the data.
+        classes: The number of classes. It comes from the data.
+
+    Examples:
+        >>> import torch
+        >>> ResNet18()(torch.zeros(2, 3, 32, 32)).shape
+        torch.Size([2, 10])
+    """
 
     def __init__(self, shape: tuple[int, ...] = (3, 32, 32), classes: int = 10) -> None:
         from torchvision.models import resnet18  # Takes a second to import, and most runs never need it.

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from fedqv.errors import ConfigError
+from fedqv.core.errors import ConfigError
 
 # 180 bits of modulus, within the 218 that SEAL allows at this degree for 128-bit security.
 _DEGREE = 8192
@@ -21,6 +21,7 @@ Ciphertext = list[bytes]
 
 
 def load_tenseal() -> Any:
+    """The library, or a ConfigError that says how to install it."""
     try:
         import tenseal
     except ImportError as error:

@@ -12,12 +12,12 @@ import torch
 from torch import Tensor
 
 from fedqv.aggregators.base import Aggregator
-from fedqv.aggregators.quadratic import FedQV
+from fedqv.aggregators.quadratic.vote import FedQV
 from fedqv.aggregators.weighted import Claims, WeightedMean, checked_weighing
-from fedqv.errors import ConfigError, require
+from fedqv.core.errors import ConfigError, require
+from fedqv.core.reports import Outcome, Reports
 from fedqv.privacy.ckks import LIMIT, SMALLEST_WEIGHT, PartySide, ServerSide, load_tenseal
 from fedqv.privacy.settings import PrivacySettings
-from fedqv.reports import Outcome, Reports
 
 _COSTS = ("encrypt_seconds", "server_seconds", "decrypt_seconds", "upload_bytes", "download_bytes", "too_few_voters")
 

@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from fedqv.core.randomness import stream
 from fedqv.privacy.settings import PrivacySettings
-from fedqv.randomness import stream
 
 
 def protect(updates: Tensor, parties: Tensor, settings: PrivacySettings, seed: int, round: int) -> Tensor:

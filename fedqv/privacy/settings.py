@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from fedqv.errors import require
+from fedqv.core.errors import require
 
 
 @dataclass(frozen=True)

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from fedqv.files import write_text
-from fedqv.plots.style import save, style
-from fedqv.plots.tables import Table
+from fedqv._internal.files import write_text
+from fedqv.reporting.style import save, style
+from fedqv.reporting.tables import Table
 from paper_figures.scripts import audited, curve_figures, map_figures, published, tables
 from paper_figures.scripts.claims import claims, overview
 from paper_figures.scripts.leaderboard import leaderboard
@@ -12,7 +12,7 @@ from paper_figures.scripts.measured import experiment
 from paper_figures.scripts.pages import refreshed
 
 OUTPUT = Path(__file__).parents[1]
-PAGES = [OUTPUT.parent / page for page in ("README.md", "docs/reproduction.md", "docs/audited.md")]
+PAGES = [OUTPUT.parent / page for page in ("README.md", "docs/reproduction.md", "docs/published.md", "docs/audited.md")]
 FIGURES = [
     map_figures.table1_beside_paper,
     map_figures.figure1_triangle,

@@ -3,8 +3,8 @@
 from collections import Counter
 from typing import NamedTuple
 
-from fedqv.plots.statistics import paired_difference
-from fedqv.plots.tables import Table
+from fedqv.reporting.statistics import paired_difference
+from fedqv.reporting.tables import Table
 from paper_figures.scripts.measured import NOT_RUN, Runs, experiment
 
 MOST_ASR = 10

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.stats import wilcoxon
 
-from fedqv.plots.statistics import paired_difference
-from fedqv.plots.tables import Table
+from fedqv.reporting.statistics import paired_difference
+from fedqv.reporting.tables import Table
 from paper_figures.scripts.measured import NOT_RUN, TABLE_1, Runs, experiment, studies
 
 HOLDS, PARTLY, FAILS = "holds", "partly", "does not hold"

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
-from fedqv.plots.style import BLACK, GREY, VERMILION, method_style
+from fedqv.reporting.style import BLACK, GREY, VERMILION, method_style
 from paper_figures.scripts.measured import TABLE_1, experiment
 from paper_figures.scripts.panels import AXIS_NAMES, PERCENT, draw_heat_map, finish, mark_not_run, panels
 from paper_figures.scripts.published import comparison

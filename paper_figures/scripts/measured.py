@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import pandas as pd
 
-from fedqv.plots.statistics import Summary, summarize
+from fedqv.reporting.statistics import Summary, summarize
 from reproduce.results import STUDIES, Result, results_of
 
 DATA_NAMES = {"mnist": "MNIST", "fashion-mnist": "Fashion-MNIST", "femnist": "FEMNIST", "cifar10": "CIFAR-10"}

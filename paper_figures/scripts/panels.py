@@ -7,8 +7,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from fedqv.plots.curves import draw_curve
-from fedqv.plots.style import BLACK, GREY, add_legend
+from fedqv.reporting.curves import draw_curve
+from fedqv.reporting.style import BLACK, GREY, add_legend
 from paper_figures.scripts.measured import NOT_RUN, Runs
 
 AXIS_NAMES = {

@@ -5,8 +5,8 @@ from functools import cache
 
 import pandas as pd
 
-from fedqv.plots.statistics import Summary
-from fedqv.plots.tables import Table
+from fedqv.reporting.statistics import Summary
+from fedqv.reporting.tables import Table
 from paper_figures.scripts.measured import DATA_NAMES, NOT_RUN, TABLE_1, Runs, experiment
 from reproduce.results import HERE
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from fedqv.plots.statistics import summarize
-from fedqv.plots.tables import Cell, Table
+from fedqv.reporting.statistics import summarize
+from fedqv.reporting.tables import Cell, Table
 from paper_figures.scripts.measured import NOT_RUN, TABLE_1, Runs, experiment
 from reproduce.run import NAMES
 

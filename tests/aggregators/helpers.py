@@ -1,6 +1,6 @@
 import torch
 
-from fedqv.reports import Reports, similarity_scores
+from fedqv.core.reports import Reports, similarity_scores
 
 
 def reports_of(updates, sizes=None, scores=None, parties=None, global_model=None, dtype=torch.float32, **rest):

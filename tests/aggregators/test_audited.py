@@ -5,8 +5,9 @@ import numpy as np
 import pytest
 import torch
 
-from fedqv.aggregators import AuditedFedQV, audit
-from fedqv.errors import ConfigError
+from fedqv.aggregators import AuditedFedQV
+from fedqv.aggregators.quadratic import audit
+from fedqv.core.errors import ConfigError
 from tests.aggregators.helpers import close, noise, reports_of
 
 WIDTH = 400

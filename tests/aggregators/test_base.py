@@ -9,8 +9,8 @@ import pytest
 import torch
 
 from fedqv.aggregators import NNM, Aggregator, FedAvg, FedQV, Median, Weighing, WeightedMean
-from fedqv.errors import ConfigError, PluginError
-from fedqv.reports import Outcome
+from fedqv.core.errors import ConfigError, PluginError
+from fedqv.core.reports import Outcome
 from tests.aggregators.helpers import close, random_reports, reports_of
 
 

@@ -19,6 +19,7 @@ from fedqv.aggregators import (
     FedQV,
     FoolsGold,
     Krum,
+    Median,
     MultiKrum,
     ReleasedFedQV,
     ReleasedMultiKrum,
@@ -26,13 +27,15 @@ from fedqv.aggregators import (
     Reputation,
     TrimmedMean,
 )
-from fedqv.reports import Outcome
+from fedqv.core.reports import Outcome
 from fedqv.testing import check_aggregator
 from tests.aggregators.helpers import close, noise, random_reports
 
 RULES = {name: rule() for name, rule in AGGREGATORS.items()} | {
     "FedQV+MultiKrum": FedQV(defence=MultiKrum()),
     "FedQV+TrimmedMean": FedQV(defence=TrimmedMean()),
+    "FedQV+Median": FedQV(defence=Median()),
+    "FedQV+FoolsGold": FedQV(defence=FoolsGold()),
     "FedQV+Reputation": FedQV(defence=Reputation()),
     "FedQV-other-values": FedQV(score="submitted", similarity="l2", refill=1, on_empty="uniform", charge="credits"),
     "ReleasedFedQV+both": ReleasedFedQV(defence=ReleasedMultiKrum(), reputation=ReleasedReputation(), reward="low"),

@@ -5,9 +5,10 @@ from dataclasses import replace
 import pytest
 import torch
 
-from fedqv.aggregators import FedQV, Median, MultiKrum, Reputation, TrimmedMean
-from fedqv.errors import ConfigError, PluginError
-from fedqv.reports import similarity_scores
+from fedqv import Outcome
+from fedqv.aggregators import Aggregator, FedAvg, FedQV, Median, MultiKrum, Reputation, TrimmedMean
+from fedqv.core.errors import ConfigError, PluginError
+from fedqv.core.reports import similarity_scores
 from fedqv.voting import cast_votes
 from tests.aggregators.helpers import close, random_reports, reports_of
 
@@ -192,7 +193,7 @@ def test_a_faulty_reputation_model_is_named(answer, message):
         ("on_empty", "skip"),
         ("score", "true"),
         ("similarity", "l1"),
-        ("defence", Median()),
+        ("defence", "Median"),
     ],
 )
 def test_a_bad_argument_is_refused_by_name(name, value):
@@ -220,3 +221,22 @@ def test_workable_settings_pass_quietly_and_the_defence_is_checked():
         FedQV(defence=Reputation()).check(2)
     with pytest.raises(ConfigError, match="TrimmedMean with f = 5"):
         FedQV(defence=TrimmedMean(f=5)).check(10)
+
+
+def test_any_rule_may_be_the_defence_and_aggregates_those_who_got_a_weight():
+    reports = reports_of([-90, 1, 2, 7, 90], sizes=[1, 1, 1, 50, 1], scores=[0, 0.3, 0.5, 0.7, 1])
+    plain, median, mean = (FedQV(defence=rule)(reports) for rule in (None, Median(), FedAvg()))
+    assert median.update.tolist() == [2] and median.weights.equal(plain.weights)
+    close(mean.update, plain.update)
+    assert not FedQV(theta=0.5, defence=Median())(reports).update.any()
+
+
+class PositiveVoters(Aggregator):
+    def join_vote(self, reports, vote):
+        weighing = vote(among=reports.updates[:, 0] > 0)
+        return Outcome(weighing.weights.float() @ reports.updates, weighing.weights, weighing.details)
+
+
+def test_a_users_defence_may_choose_the_voters():
+    outcome = FedQV(defence=PositiveVoters())(reports_of([-9, 1, 2, 3], scores=[0.5, 0, 0.5, 1]))
+    assert outcome.update.tolist() == [2] and outcome.details["budget"][0] == 30

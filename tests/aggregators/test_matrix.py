@@ -6,7 +6,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fedqv.aggregators import matrix, sorting
+from fedqv.aggregators._math import matrix, sorting
 from tests.aggregators.helpers import close, noise
 
 

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from fedqv.aggregators import FedQV, ReleasedFedQV, ReleasedMultiKrum, ReleasedReputation, ReleasedTrimmedMean
-from fedqv.aggregators.reputation import Reputation
+from fedqv.aggregators.quadratic.reputation import Reputation
 from tests.aggregators.helpers import close, random_reports, reports_of
 
 

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from fedqv.aggregators import Reputation
-from fedqv.aggregators.residuals import rectify
+from fedqv.aggregators._math.residuals import rectify
 from tests.aggregators.helpers import close, noise, reports_of
 
 

@@ -28,7 +28,7 @@ from fedqv.aggregators import (
     SqrtAvg,
     TrimmedMean,
 )
-from fedqv.errors import ConfigError
+from fedqv.core.errors import ConfigError
 from tests.aggregators.helpers import close, noise, random_reports, reports_of
 
 

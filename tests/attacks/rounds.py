@@ -5,8 +5,8 @@ import torch
 
 from fedqv.aggregators import FedAvg
 from fedqv.attacks import Knowledge, Scene
-from fedqv.reports import Reports, similarity_scores
-from fedqv.samples import Samples
+from fedqv.core.reports import Reports, similarity_scores
+from fedqv.core.samples import Samples
 
 SPLITS = [(1, 9), (3, 7), (6, 4), (9, 1), (10, 0), (1, 1), (1, 0)]
 """(attackers, honest parties) in a round."""

@@ -10,9 +10,10 @@ import numpy as np
 import pytest
 import torch
 
-from fedqv import attacks, geometry
+from fedqv import attacks
 from fedqv.attacks import ATTACKS
-from fedqv.errors import ConfigError
+from fedqv.core import geometry
+from fedqv.core.errors import ConfigError
 from tests.attacks.rounds import SPLITS, make_images, make_knowledge, random_knowledge
 
 VARIANTS = {

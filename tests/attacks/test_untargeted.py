@@ -3,7 +3,7 @@ import torch
 from scipy.stats import kstest
 
 from fedqv.attacks import Gaussian, LabelFlip, NoAttack, SignFlip
-from fedqv.samples import Samples
+from fedqv.core.samples import Samples
 from tests.attacks.rounds import make_knowledge, make_scene, random_knowledge
 
 

@@ -86,7 +86,7 @@ def test_an_unknown_command(cli, folder):
     assert_refused(cli("fitt"), folder, "did you mean 'fit'")
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252"])
 @pytest.mark.parametrize(("written", "meant"), [("MNIST", "mnist"), ("fashion_mnist", "fashion-mnist")])
 def test_files_as_people_write_them(cli, folder, encoding, written, meant):
     text = f"data:\r\n  name: {written}\r\nlocal:\r\n  lr:\xa01e-3\r\nwandb:\r\nout: 2024\r\nattack: label_flip.\r\n"

@@ -5,7 +5,7 @@ import pytest
 from fedqv.aggregators import FedAvg, FedQV, MultiKrum
 from fedqv.attacks import Backdoor
 from fedqv.config.parse import parse_config, to_config
-from fedqv.errors import ConfigError
+from fedqv.core.errors import ConfigError
 from fedqv.experiments.grid import expand
 from fedqv.experiments.plan import make_plans, recipe
 

@@ -1,6 +1,6 @@
 import pytest
 
-from fedqv.errors import ConfigError
+from fedqv.core.errors import ConfigError
 from fedqv.experiments.grid import expand
 
 GRID = {

@@ -4,8 +4,8 @@ import re
 import numpy as np
 import pytest
 
+from fedqv.core.errors import FedQVError
 from fedqv.data import DataSettings, load_dataset
-from fedqv.errors import FedQVError
 
 
 def load(name, **settings):

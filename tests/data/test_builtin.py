@@ -11,6 +11,7 @@ import tarfile
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 from threading import Thread
+from types import SimpleNamespace
 
 import numpy as np
 import pyarrow as pa
@@ -96,6 +97,9 @@ def mirror(monkeypatch):
             if content is None:
                 self.send_error(404)
                 return
+            if server.failures:
+                self.send_error(server.failures.pop())
+                return
             self.send_response(200)
             for header in ({"Content-Length": len(content)} | server.headers).items():
                 self.send_header(*header)
@@ -106,7 +110,7 @@ def mirror(monkeypatch):
             pass
 
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.files, server.asked, server.headers = {}, [], {}
+        server.files, server.asked, server.headers, server.failures = {}, [], {}, []
         use_mirror(monkeypatch, server.server_port)
         Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
@@ -116,6 +120,7 @@ def mirror(monkeypatch):
 def use_mirror(monkeypatch, port):
     monkeypatch.setenv("FEDQV_MIRROR", f"http://127.0.0.1:{port}/")
     monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.setattr("pooch.core.time", SimpleNamespace(sleep=lambda seconds: None))
 
 
 def test_idx_layouts_give_the_same_data(mnist):
@@ -208,7 +213,7 @@ def test_cifar_and_femnist_are_downloaded(cifar, mirror):
 
 
 @pytest.mark.parametrize(
-    ("headers", "words"), [({"Content-Length": 10**6}, "ended after"), ({"Content-Type": "text/html"}, "a web page")]
+    ("headers", "words"), [({"Content-Length": 10**6}, "IncompleteRead"), ({"Content-Type": "text/html"}, "a web page")]
 )
 def test_a_broken_download_leaves_nothing_and_the_next_one_works(mnist, mirror, headers, words):
     mirror.files, mirror.headers = zipped(mnist), headers
@@ -218,6 +223,11 @@ def test_a_broken_download_leaves_nothing_and_the_next_one_works(mnist, mirror, 
     assert len(load("mnist").train.y) == 3
 
 
+def test_a_download_is_tried_again(mnist, mirror):
+    mirror.files, mirror.failures = zipped(mnist), [503, 503]
+    assert len(load("mnist").train.y) == 3 and len(mirror.asked) == 4 + 2
+
+
 def test_a_failed_download_lists_what_is_still_missing(mnist, mirror):
     mirror.files = dict(list(zipped(mnist).items())[:3])
     refused(f"404…put t10k-labels-idx1-ubyte.gz from…{RAW}", load, "mnist")
@@ -225,7 +235,7 @@ def test_a_failed_download_lists_what_is_still_missing(mnist, mirror):
 
 @pytest.mark.parametrize("listening", [False, True])
 def test_without_an_answer_the_user_is_told_what_to_put_where(monkeypatch, listening):
-    monkeypatch.setattr(download, "_CONNECT_SECONDS", 0.05)
+    monkeypatch.setattr(download, "_SECONDS_TO_CONNECT_AND_TO_STALL", (0.05, 0.05))
     with socket.socket() as server:
         server.bind(("127.0.0.1", 0))
         if listening:
@@ -238,7 +248,7 @@ def test_without_an_answer_the_user_is_told_what_to_put_where(monkeypatch, liste
 @pytest.mark.parametrize("name", builtin.URLS)
 def test_downloads_can_be_forbidden(monkeypatch, name, value, words):
     monkeypatch.setenv("FEDQV_MIRROR", value)
-    monkeypatch.setattr(download, "_connect", lambda url: pytest.fail(f"connected to {url}"))
+    monkeypatch.setattr(download, "_fetch", lambda url, *_: pytest.fail(f"connected to {url}"))
     refused(words, load, name)
 
 

@@ -7,9 +7,9 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from fedqv.core.randomness import stream
 from fedqv.data import DataSettings, FederatedData, partition
 from fedqv.data.dataset import Split, assemble
-from fedqv.randomness import stream
 from tests.data.helpers import load, pixels, refused
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from fedqv import Aggregator, fit
-from fedqv.errors import StoreError
+from fedqv.core.errors import StoreError
 from fedqv.experiments.launch import RunsFailed
 from fedqv.experiments.store import Run, find_runs
 from tests.helpers import start_cli, tables, tiny, wait_until

@@ -6,8 +6,8 @@ import pytest
 import torch
 
 from fedqv import Aggregator, Attack, fit
-from fedqv.errors import ConfigError
-from fedqv.experiments import workers
+from fedqv.core.errors import ConfigError
+from fedqv.experiments.executors import local as workers
 from fedqv.experiments.launch import RunsFailed
 from tests.helpers import tables, tiny
 

@@ -10,7 +10,9 @@ from torch import nn
 from fedqv import Aggregator, Attack, Outcome, fit
 from fedqv.aggregators import FixedWeights
 from fedqv.attacks import ATTACKS
-from fedqv.metrics import Accuracy, AttackSuccessRate, predicted_classes
+from fedqv.attacks.backdoors.triggers import PixelTrigger
+from fedqv.core.metrics import Accuracy, AttackSuccessRate, predicted_classes
+from fedqv.data import DataSettings, load_dataset
 from tests.helpers import tables, tiny
 
 
@@ -252,3 +254,39 @@ class SpoilsTheFirst(Attack):
 def test_tampering_reaches_honest_parties_in_every_round_of_the_window(tmp_path):
     [run] = tiny(tmp_path, attack=SpoilsTheFirst, attackers_per_round=0, attack_rounds=[2, 3])
     assert run.votes.groupby("round")["screened"].first().tolist() == run.metrics["screened"].tolist() == [0, 1, 1]
+
+
+class LateTrigger(Attack):
+    def check(self, shape, classes):
+        self.trigger = PixelTrigger(target=classes - 1)
+
+
+class OwnTrigger(Attack):
+    trigger = PixelTrigger(target=9)
+
+
+def test_a_trigger_that_is_built_in_check_is_the_one_measured(tmp_path):
+    late, own, default = tiny(tmp_path, grid={"attack": [LateTrigger, OwnTrigger, Attack]})
+    assert late.metrics["asr"].tolist() == own.metrics["asr"].tolist() != default.metrics["asr"].tolist()
+
+
+class Peeks(Attack):
+    def poison_updates(self, knowledge):
+        assert knowledge.own.server_update is None and knowledge.probe(knowledge.benign).weights.any()
+        return knowledge.own.updates
+
+
+@pytest.mark.parametrize("attack", ["Camouflage", Peeks])
+def test_a_probe_has_the_servers_update_but_the_attackers_do_not(tmp_path, attack):
+    [run] = tiny(tmp_path, attack=attack, aggregator="FLTrust", attackers_per_round=2, data={"server_samples": 50})
+    assert run.metrics["empty"].sum() == 0
+
+
+class CountsTheTestSet(Callback):
+    def on_train_epoch_end(self, trainer, pl_module):
+        pl_module.metrics_row["tested"] = sum(len(batch.y) for batch in trainer.datamodule.test_dataloader())
+
+
+def test_callbacks_reach_the_data_through_the_trainer(tmp_path):
+    [run] = tiny(tmp_path, rounds=1, trainer={"callbacks": [CountsTheTestSet]})
+    assert run.metrics["tested"].tolist() == [len(load_dataset(DataSettings()).test.y)]

@@ -4,7 +4,7 @@ import pytest
 from lightning import Callback
 
 from fedqv.experiments.launch import RunsFailed
-from fedqv.federation.tracking import resolve_mode
+from fedqv.federation.callbacks.tracking import resolve_mode
 from tests.federation.wandb_file import read_records
 from tests.helpers import tiny
 
@@ -54,6 +54,8 @@ def test_auto_is_online_only_when_logged_in(folder, monkeypatch):
     (folder / ".netrc").write_text("machine example.org login a password b\n")
     assert resolve_mode("auto") == "offline"
     (folder / ".netrc").write_text("machine api.wandb.ai login user password b\n")
+    assert resolve_mode("auto") == "offline"
+    (folder / ".netrc").write_text(f"machine api.wandb.ai login user password {'b' * 40}\n")
     assert resolve_mode("auto") == "online"
     assert resolve_mode("disabled") == "disabled"
     (folder / "wandb").mkdir()

@@ -6,12 +6,12 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
+from fedqv.core.randomness import seeded_torch
+from fedqv.core.samples import Samples
 from fedqv.local.engine import Job
-from fedqv.local.lightning_engine import LightningEngine
+from fedqv.local.engines.lightning import LightningEngine
 from fedqv.local.settings import LocalSettings
 from fedqv.models.flat import flatten
-from fedqv.randomness import seeded_torch
-from fedqv.samples import Samples
 
 CLASSES = 3
 LOCAL = LocalSettings(epochs=2, batch_size=6, lr=0.02)

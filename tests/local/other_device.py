@@ -1,6 +1,6 @@
 """A stand-in for a GPU: a torch backend in Python that computes on the CPU, and refuses tensors left there.
 
-Importing this registers it for good, so it runs in a process of its own: python -m tests.local.other_device
+A backend is registered for good, so it runs in a process of its own: python -m tests.local.other_device
 """
 
 import torch
@@ -10,11 +10,10 @@ from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
 from torch.utils.backend_registration import _setup_privateuseone_for_python_backend
 
 from fedqv import fit
-from fedqv.local import devices
+from fedqv.local.engines import devices
 from tests.helpers import TINY
 
-_setup_privateuseone_for_python_backend("other")
-DEVICE, aten = torch.device("other", 0), torch.ops.aten
+DEVICE, aten = "other:0", torch.ops.aten
 TRANSFERS = []
 
 
@@ -44,7 +43,7 @@ class Elsewhere(torch.Tensor):
                 [*tensors, None, stride, padding, dilation, transposed, extra, groups, wanted],
             )
         result = STAND_INS.get(func, func)(*real_args, **real_kwargs)
-        if kwargs.get("device", DEVICE).type == "cpu":
+        if kwargs.get("device") == torch.device("cpu"):
             return result
         known = {id(on_the_cpu(tensor)): tensor for tensor in given}
         return tree_map_only(torch.Tensor, lambda real: known[id(real)] if id(real) in known else cls(real), result)
@@ -55,14 +54,20 @@ def on_the_cpu(leaf):
 
 
 STAND_INS = {aten.convolution_overrideable.default: aten.convolution}
-BACKEND = torch.library.Library("aten", "IMPL")
-for name, factory in ("empty_strided", aten.empty_strided), ("empty.memory_format", aten.empty.memory_format):
 
-    def allocate(*args, factory=factory, **kwargs):
-        return Elsewhere(factory(*args, **kwargs | {"device": "cpu"}))
 
-    BACKEND.impl(name, allocate, "PrivateUse1")
-BACKEND.impl("_copy_from", lambda source, target, *_: on_the_cpu(target).copy_(on_the_cpu(source)), "PrivateUse1")
+def register():
+    """The backend lasts as long as the library that this returns."""
+    _setup_privateuseone_for_python_backend("other")
+    library = torch.library.Library("aten", "IMPL")
+    for name, factory in ("empty_strided", aten.empty_strided), ("empty.memory_format", aten.empty.memory_format):
+
+        def allocate(*args, factory=factory, **kwargs):
+            return Elsewhere(factory(*args, **kwargs | {"device": "cpu"}))
+
+        library.impl(name, allocate, "PrivateUse1")
+    library.impl("_copy_from", lambda source, target, *_: on_the_cpu(target).copy_(on_the_cpu(source)), "PrivateUse1")
+    return library
 
 
 class Accelerator(CPUAccelerator):
@@ -72,7 +77,6 @@ class Accelerator(CPUAccelerator):
 
 def main(out):
     settings = TINY | {"model": "tests.local.test_devices.WithBatchNorm", "attack": "Neurotoxin", "malicious": 0.5}
-    settings["local"] = TINY["local"] | {"precision": "32-true"}
     for engine in "lightning", "stacked":
         [expected] = fit(settings, engine=engine, out=f"{out}/cpu")
         placement = devices.placement
@@ -85,9 +89,12 @@ def main(out):
         )
         test_sets = [shape for shape in TRANSFERS if len(shape) == 4 and shape[0] >= 500]
         assert len(test_sets) == 2, f"the plain and the stamped test set should move once each, not {test_sets}"
+    # Autograd now has a thread for the device, which a forked worker would not survive.
+    assert len(fit(TINY, engine="lightning", out=f"{out}/grid", rounds=1, grid={"seed": [0, 1]})) == 2
 
 
 if __name__ == "__main__":
     import sys
 
+    backend = register()
     main(sys.argv[1])

@@ -4,9 +4,9 @@ import pytest
 import torch
 
 from fedqv import fit
-from fedqv.local.lightning_engine import LightningEngine
+from fedqv.local.engines.lightning import LightningEngine
+from fedqv.local.engines.stacked.engine import StackedEngine
 from fedqv.local.settings import LocalSettings
-from fedqv.local.stacked.engine import StackedEngine
 from fedqv.models import CNN, ResNet18
 from fedqv.models.flat import flatten
 from tests.helpers import TINY, tables, tiny

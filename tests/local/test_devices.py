@@ -11,14 +11,14 @@ import torch
 from lightning.pytorch.plugins import MixedPrecision
 from torch import nn
 
-from fedqv.errors import ConfigError
-from fedqv.experiments import workers
-from fedqv.experiments.gpus import gpu_seats
+from fedqv.core.errors import ConfigError
+from fedqv.experiments.executors import local as workers
+from fedqv.experiments.executors.gpus import gpu_seats
 from fedqv.experiments.launch import plan_runs
 from fedqv.experiments.manifest import describe_run
 from fedqv.experiments.runner import Event
-from fedqv.local.devices import arithmetic, placement
-from fedqv.local.lightning_engine import LightningEngine
+from fedqv.local.engines.devices import arithmetic, placement
+from fedqv.local.engines.lightning import LightningEngine
 from fedqv.local.settings import LocalSettings
 from fedqv.models.flat import flatten
 from tests.helpers import TINY, tiny
@@ -63,10 +63,10 @@ def test_under_an_old_driver_auto_takes_the_cpu_with_one_warning(broken_cuda, tm
         tiny(tmp_path, accelerator="cuda")
 
 
-@pytest.mark.parametrize(("used_cuda", "method"), [(False, "fork"), (True, "spawn")])
-def test_a_process_that_has_used_cuda_does_not_fork(monkeypatch, used_cuda, method):
+@pytest.mark.parametrize(("has_gpu", "method"), [(False, "fork"), (True, "spawn")])
+def test_beside_a_gpu_a_cpu_grid_does_not_fork(monkeypatch, has_gpu, method):
     started = []
-    monkeypatch.setattr(torch.cuda, "is_initialized", lambda: used_cuda)
+    monkeypatch.setattr(torch.accelerator, "is_available", lambda: has_gpu)
     monkeypatch.setattr(workers._Pool, "run", lambda pool, _: started.append(pool.context.get_start_method()))
     workers.run_locally(plan_runs([TINY], {"grid": {"seed": [0, 1]}}), False, print)
     assert started == [method]

@@ -9,15 +9,15 @@ import torch.nn.functional as F
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fedqv.errors import ConfigError
+from fedqv.core.errors import ConfigError
+from fedqv.core.randomness import seeded_torch
+from fedqv.core.samples import Samples
 from fedqv.local.engine import Job
-from fedqv.local.fused.engine import FusedEngine, dropout_masks, warm_up
-from fedqv.local.lightning_engine import LightningEngine
+from fedqv.local.engines.fused.engine import FusedEngine, dropout_masks, warm_up
+from fedqv.local.engines.lightning import LightningEngine
 from fedqv.local.settings import LocalSettings
 from fedqv.models import CNN
 from fedqv.models.flat import flatten, load_flat, trainable
-from fedqv.randomness import seeded_torch
-from fedqv.samples import Samples
 
 
 def network(classes=10, dropout=0.0):

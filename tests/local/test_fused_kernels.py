@@ -9,20 +9,20 @@ from pathlib import Path
 import numba
 import numpy as np
 
-from fedqv.local import compiler
-from fedqv.local.fused import training
-from fedqv.local.fused.layout import Layout, aligned_zeros
-from fedqv.local.fused.workspace import WORKSPACE
+from fedqv.local.engines import compiler
+from fedqv.local.engines.fused import training
+from fedqv.local.engines.fused.layout import Layout, aligned_zeros
+from fedqv.local.engines.fused.workspace import WORKSPACE
 
 WITH_BOUNDS_CHECKS = """
 import numba, numpy as np, pytest, torch
 from fedqv.local.engine import Job
-from fedqv.local.fused.engine import FusedEngine
-from fedqv.local.fused.vectors import load_run, store
+from fedqv.local.engines.fused.engine import FusedEngine
+from fedqv.local.engines.fused.vectors import load_run, store
 from fedqv.local.settings import LocalSettings
 from fedqv.models import CNN
 from fedqv.models.flat import flatten
-from fedqv.samples import Samples
+from fedqv.core.samples import Samples
 
 copy = numba.njit(lambda array, source, target: store(array, (target,), load_run(array, (source,))))
 copy(np.zeros(32, np.float32), 16, 16)

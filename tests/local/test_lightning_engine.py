@@ -7,13 +7,13 @@ import torch.nn.functional as F
 from lightning import LightningModule
 from torch import nn
 
+from fedqv.core.randomness import seeded_torch
+from fedqv.core.samples import Samples
 from fedqv.local.engine import Job
-from fedqv.local.lightning_engine import LightningEngine
+from fedqv.local.engines.lightning import LightningEngine
 from fedqv.local.settings import LocalSettings
 from fedqv.models import CNN, MLP, McMahanCNN, ResNet18
 from fedqv.models.flat import flatten, load_flat
-from fedqv.randomness import seeded_torch
-from fedqv.samples import Samples
 
 LOCAL = LocalSettings(epochs=2, batch_size=10, lr=0.05)
 

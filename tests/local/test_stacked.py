@@ -2,9 +2,9 @@ import pytest
 import torch
 from torch import nn
 
-from fedqv.errors import ConfigError
-from fedqv.local.choice import choose_engine
-from fedqv.local.stacked.engine import StackedEngine
+from fedqv.core.errors import ConfigError
+from fedqv.local.engines.choice import choose_engine
+from fedqv.local.engines.stacked.engine import StackedEngine
 from fedqv.models.flat import flatten
 from tests.local.architectures import LOCAL, Lambda, assert_trains_as_the_reference, generated, make_job
 

@@ -9,19 +9,19 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
-from fedqv.errors import ConfigError
-from fedqv.local.choice import choose_engine
+from fedqv.core.errors import ConfigError
+from fedqv.core.randomness import seeded_torch
+from fedqv.core.samples import Samples
 from fedqv.local.engine import Job
-from fedqv.local.lightning_engine import LightningEngine
+from fedqv.local.engines.choice import choose_engine
+from fedqv.local.engines.lightning import LightningEngine
+from fedqv.local.engines.traced.engine import TracedEngine
+from fedqv.local.engines.traced.lowering import lower
+from fedqv.local.engines.traced.steps.replay import Replay
+from fedqv.local.engines.traced.tracing import record
 from fedqv.local.settings import LocalSettings
-from fedqv.local.traced.engine import TracedEngine
-from fedqv.local.traced.lowering import lower
-from fedqv.local.traced.steps.replay import Replay
-from fedqv.local.traced.tracing import record
 from fedqv.models import CNN, MLP, McMahanCNN, ResNet18
 from fedqv.models.flat import flatten
-from fedqv.randomness import seeded_torch
-from fedqv.samples import Samples
 from tests.local.architectures import CLASSES, LOCAL, Lambda, assert_trains_as_the_reference, generated, make_job
 
 

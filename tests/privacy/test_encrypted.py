@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from fedqv.aggregators import NNM, FedAvg, FedQV, FixedWeights, Median, MultiKrum, SqrtAvg, Weighing, WeightedMean
-from fedqv.errors import ConfigError
+from fedqv.core.errors import ConfigError
 from fedqv.privacy import PrivacySettings, secure
 from fedqv.privacy.ckks import LIMIT, PartySide, ServerSide
 from fedqv.testing import check_aggregator

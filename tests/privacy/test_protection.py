@@ -5,7 +5,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fedqv.errors import ConfigError
+from fedqv.core.errors import ConfigError
 from fedqv.privacy import PrivacySettings, protect
 from tests.aggregators.helpers import close, noise
 

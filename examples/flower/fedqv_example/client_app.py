@@ -3,8 +3,8 @@
 from flwr.app import Context, Message
 from flwr.clientapp import ClientApp
 
+from fedqv.core.randomness import stream_key
 from fedqv.integrations.flower import train_reply
-from fedqv.randomness import stream_key
 from fedqv_example import task
 
 app = ClientApp()

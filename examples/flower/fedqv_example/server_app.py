@@ -5,7 +5,7 @@ from flwr.app import ArrayRecord, Context, MetricRecord
 from flwr.serverapp import Grid, ServerApp
 
 from fedqv.aggregators import AGGREGATORS
-from fedqv.errors import require, suggest
+from fedqv.core.errors import require, suggest
 from fedqv.integrations.flower import AggregatorStrategy
 from fedqv_example import task
 

@@ -5,10 +5,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from fedqv.core.randomness import seeded_torch, stream, stream_key
 from fedqv.data import DataSettings, load_dataset
 from fedqv.data.partition import dirichlet
 from fedqv.models import CNN
-from fedqv.randomness import seeded_torch, stream, stream_key
 
 
 def build_model(seed: int) -> nn.Module:

@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor
 
-from fedqv.aggregators.matrix import weighted_sum
-from fedqv.aggregators.reputation import Reputation, checked_assessment
-from fedqv.reports import Outcome, Reports
+from fedqv.aggregators._math.matrix import weighted_sum
+from fedqv.aggregators.quadratic.reputation import Reputation, checked_assessment
+from fedqv.core.reports import Outcome, Reports
 from fedqv.voting import min_max, shares
 
 BLOCK = 2000
@@ -22,13 +22,18 @@ class ReleasedReputation(Reputation):
         min_confidence: δ. A value of lower confidence is outlying, and is moved onto the line.
         kappa: κ, the weight of an outlying value; a sound one weighs 1 − κ.
         prior: a, the reputation without any evidence.
+
+    Examples:
+        >>> from fedqv.testing import toy_reports
+        >>> ReleasedReputation()(toy_reports([[0], [1], [3], [4], [100]])).weights.tolist()
+        [0.0, 0.0, 0.0, 0.0, 1.0]
     """
 
     def __init__(self, min_confidence: float = 0.05, kappa: float = 0.5, prior: float = 0.1) -> None:
         super().__init__(min_confidence=min_confidence, kappa=kappa, prior=prior)
 
     def assess(self, reports: Reports) -> tuple[Tensor, Tensor]:
-        from fedqv.aggregators.residuals import rectify
+        from fedqv.aggregators._math.residuals import rectify
 
         counted = torch.zeros(len(reports.global_model), dtype=torch.bool)
         for layer in reports.layer_columns():

@@ -5,10 +5,10 @@ from itertools import combinations
 import torch
 from torch import Tensor
 
-from fedqv.aggregators.krum import MultiKrum
-from fedqv.aggregators.matrix import lowest, squared_distances
-from fedqv.errors import require
-from fedqv.reports import Reports
+from fedqv.aggregators._math.matrix import lowest, squared_distances
+from fedqv.aggregators.robust.krum import MultiKrum
+from fedqv.core.errors import require
+from fedqv.core.reports import Reports
 
 
 class ReleasedMultiKrum(MultiKrum):
@@ -19,6 +19,11 @@ class ReleasedMultiKrum(MultiKrum):
 
     Args:
         f: The number of attackers assumed in a round.
+
+    Examples:
+        >>> from fedqv.testing import toy_reports
+        >>> ReleasedMultiKrum()(toy_reports([[0], [1], [4], [20], [22], [50]])).update
+        tensor([7.0000])
     """
 
     def __init__(self, f: int = 1) -> None:
@@ -43,6 +48,11 @@ class ReleasedTrimmedMean(MultiKrum):
 
     Args:
         f: The number of attackers assumed in a round.
+
+    Examples:
+        >>> from fedqv.testing import toy_reports
+        >>> ReleasedTrimmedMean()(toy_reports([[0], [1], [5], [6], [20]])).update
+        tensor([2.])
     """
 
     def __init__(self, f: int = 1) -> None:

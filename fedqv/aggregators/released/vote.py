@@ -6,14 +6,14 @@ from typing import Any, Literal, get_args
 import torch
 from torch import Tensor
 
-from fedqv.aggregators.arguments import between, positive
+from fedqv.aggregators._guards.arguments import between, positive
+from fedqv.aggregators._guards.plugins import private
+from fedqv.aggregators._math.matrix import spread, weighted_sum
 from fedqv.aggregators.base import Aggregator
-from fedqv.aggregators.krum import MultiKrum
-from fedqv.aggregators.matrix import spread, weighted_sum
-from fedqv.aggregators.plugins import private
-from fedqv.aggregators.reputation import Reputation, checked_assessment
-from fedqv.errors import require
-from fedqv.reports import Outcome, Reports
+from fedqv.aggregators.quadratic.reputation import Reputation, checked_assessment
+from fedqv.aggregators.robust.krum import MultiKrum
+from fedqv.core.errors import require
+from fedqv.core.reports import Outcome, Reports
 from fedqv.voting import min_max, shares
 
 Reward = Literal["high", "low", "none"]
@@ -34,6 +34,11 @@ class ReleasedFedQV(Aggregator):
         reputation: The model that rectifies the k voters' updates and gives each an R in [0, 1]; under 1/k it is 0.
         reward: Whose credit and budget grow by R: those with a `high` R, above 0.9, while R = 0 loses both; those
             with a `low` one, below 0.9; or `none`.
+
+    Examples:
+        >>> from fedqv.testing import toy_reports
+        >>> ReleasedFedQV()(toy_reports([[0], [4]], scores=[0, 1])).update
+        tensor([2.])
     """
 
     def __init__(

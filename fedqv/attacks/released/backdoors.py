@@ -6,12 +6,12 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
+from fedqv.attacks._crafting import as_float32
 from fedqv.attacks.base import Attack, Knowledge, Scene
-from fedqv.attacks.crafting import as_float32
 from fedqv.attacks.released.roaming import SQUARE, RoamingTrigger
-from fedqv.errors import require
-from fedqv.randomness import stream
-from fedqv.samples import Samples
+from fedqv.core.errors import require
+from fedqv.core.randomness import stream
+from fedqv.core.samples import Samples
 
 
 class ReleasedBackdoor(Attack):
@@ -21,6 +21,11 @@ class ReleasedBackdoor(Attack):
 
     Args:
         target: The class that stamped images should get.
+
+    Examples:
+        >>> from fedqv.testing import toy_scene
+        >>> ReleasedBackdoor().poison_data(Samples(torch.zeros(1, 1, 28, 28), torch.tensor([0])), 0, toy_scene()).y
+        tensor([5])
     """
 
     poisons_each_epoch = True
@@ -49,6 +54,11 @@ class ReleasedScaling(ReleasedBackdoor):
     Args:
         target: The class that stamped images should get.
         factor: What the model is multiplied by.
+
+    Examples:
+        >>> from fedqv.testing import toy_knowledge
+        >>> ReleasedScaling().poison_updates(toy_knowledge(own=[[2]]))
+        tensor([[29.]])
     """
 
     def __init__(self, target: int = 7, factor: float = 10.0) -> None:
@@ -72,6 +82,11 @@ class ReleasedNeurotoxin(ReleasedBackdoor):
     Args:
         target: The class that stamped images should get.
         masked: The share of each tensor that is put back, rounded down.
+
+    Examples:
+        >>> from fedqv.testing import toy_knowledge
+        >>> ReleasedNeurotoxin(masked=0.5).poison_updates(toy_knowledge(own=[[2, 2]])).sum()
+        tensor(2.)
     """
 
     reports_clean_score = True

@@ -7,8 +7,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from fedqv.attacks.triggers import PixelTrigger
-from fedqv.randomness import stream
+from fedqv.attacks.backdoors.triggers import PixelTrigger
+from fedqv.core.randomness import stream
 
 NARROWEST, WIDEST = 5, 10
 # The authors turn their pattern into bytes, which makes its transparent pixels an opaque 10/255.

@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor
 
-from fedqv import geometry
+from fedqv.attacks._crafting import from_every_attacker, usable
 from fedqv.attacks.base import Attack, Knowledge
-from fedqv.attacks.crafting import from_every_attacker, usable
+from fedqv.core import geometry
 
 LARGEST_STEP, STEP_TOLERANCE = 100.0, 1e-5
 
@@ -45,6 +45,11 @@ class ReleasedMinMax(_ShrunkMean):
 
     List the global model, then the attackers' clean ones, with mean m. All send x = m − λ·sign(m), with the largest
     λ for which maxᵢ d(x, wᵢ) ≤ maxᵢ Σ_{j>i} d(wᵢ, wⱼ). The distance d is the sum over tensors of Euclidean norms.
+
+    Examples:
+        >>> from fedqv.testing import toy_knowledge
+        >>> ReleasedMinMax().poison_updates(toy_knowledge(own=[[2], [4]]))[0].round()
+        tensor([-2.])
     """
 
     def _is_allowed(self, to_models: Tensor, apart: Tensor) -> bool:
@@ -55,6 +60,11 @@ class ReleasedMinSum(_ShrunkMean):
     """The authors' Min-Sum: as their Min-Max, under a bound on the summed distance.
 
     λ is the largest for which Σᵢ d(x, wᵢ) ≤ minᵢ Σⱼ d(wᵢ, wⱼ), or 0 if there is none.
+
+    Examples:
+        >>> from fedqv.testing import toy_knowledge
+        >>> ReleasedMinSum().poison_updates(toy_knowledge(own=[[2], [4]]))[0]
+        tensor([2.])
     """
 
     def _is_allowed(self, to_models: Tensor, apart: Tensor) -> bool:

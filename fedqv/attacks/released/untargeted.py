@@ -3,12 +3,12 @@
 import torch
 from torch import Tensor
 
-from fedqv import geometry
+from fedqv.attacks._crafting import as_float32, from_every_attacker, usable
 from fedqv.attacks.base import Attack, Knowledge
-from fedqv.attacks.crafting import as_float32, from_every_attacker, usable
-from fedqv.attacks.negated import NegatedModel, one_neighbour_krum
-from fedqv.attacks.untargeted import Gaussian
-from fedqv.reports import Reports
+from fedqv.attacks.untargeted.negated import NegatedModel, one_neighbour_krum
+from fedqv.attacks.untargeted.simple import Gaussian
+from fedqv.core import geometry
+from fedqv.core.reports import Reports
 from fedqv.voting import min_max
 
 
@@ -17,6 +17,11 @@ class ReleasedGaussian(Gaussian):
 
     Args:
         std: The standard deviation of the noise, before rounding.
+
+    Examples:
+        >>> from fedqv.testing import toy_knowledge
+        >>> ReleasedGaussian().poison_updates(toy_knowledge(own=[[0.25] * 9999])).median()
+        tensor(0.2500)
     """
 
     def poison_updates(self, knowledge: Knowledge) -> Tensor:
@@ -27,6 +32,11 @@ class ReleasedKrumAttack(NegatedModel):
     """The authors' Krum attack: `NegatedModel`, which also negates the model that it picks.
 
     That happens even if its party is honest, and even in a round without attackers. No real attacker could do it.
+
+    Examples:
+        >>> from fedqv.testing import toy_reports
+        >>> ReleasedKrumAttack().tamper_with_round(toy_reports([[9], [1], [2]]))
+        {1: tensor([-3.])}
     """
 
     def __init__(self) -> None:
@@ -46,6 +56,11 @@ class ReleasedQVAdaptive(Attack):
     Their clean scores are scaled among themselves to xᵢ in [0, 1], and the mean is weighted by √(nᵢ(1 − ln xᵢ)), or
     √nᵢ where xᵢ = 0. Where every party may vote, two or more attackers all report 1 − ⌊maxᵢ Σ_{j>i} (xᵢ − xⱼ)²⌋, but
     at least −1, below which they would be screened out. Where a defence picks the voters, they report clean scores.
+
+    Examples:
+        >>> from fedqv.testing import toy_knowledge
+        >>> ReleasedQVAdaptive().poison_updates(toy_knowledge(own=[[2]]))
+        tensor([[-4.]])
     """
 
     reports_clean_score = True

@@ -5,16 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fedqv.core.errors import DataError
 from fedqv.data.dataset import Dataset, Split, assemble
 from fedqv.data.limits import check_size
 from fedqv.data.readers.labels import encode_classes, encode_parties
-from fedqv.errors import DataError
 
 _SPLITS = ("training", "test")
 _MAX_CHANNELS_LAST = 4
 
 
 class Arrays(NamedTuple):
+    """One split, as a user's arrays hold it."""
+
     x: np.ndarray
     y: np.ndarray
     party: np.ndarray | None = None

@@ -1,31 +1,27 @@
 """CSV and its relatives, as people save them. What can be read two ways is refused, never guessed."""
 
-import codecs
 import csv
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple, TextIO
 
+import clevercsv
 import numpy as np
 
+from fedqv._internal.text import encoding_of
+from fedqv.core.errors import DataError
 from fedqv.data.dataset import Dataset
 from fedqv.data.limits import check_size
 from fedqv.data.readers import numerals, table
 from fedqv.data.readers.labels import tidy
 from fedqv.data.settings import DataSettings
 from fedqv.data.source import reading
-from fedqv.errors import DataError
 
 _DELIMITERS = ",;\t|"
 _HEADER_WITHIN = 100
 _BLOCK_CELLS = 2**18
-_BOMS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
 _BINARY = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b", b"PAR1")
 
 
@@ -42,29 +38,14 @@ class _Row(NamedTuple):
 
 
 def read(path: Path, settings: DataSettings) -> Dataset:
+    """The data set in a CSV file."""
     with reading(path, "a CSV file", "save it again as CSV in UTF-8"):
-        encoding = _encoding(path)
-        try:
-            with path.open(encoding=encoding, newline="") as file:
-                return _read(path, file, settings)
-        except UnicodeDecodeError:
-            if encoding != "utf-8-sig":
-                raise
-        # Windows' own default. Another code page garbles the names of classes, but keeps them apart.
-        with path.open(encoding="cp1252", errors="backslashreplace", newline="") as file:
+        content = path.read_bytes()
+        if content.startswith(_BINARY) or not (encoding := encoding_of(content)):
+            raise DataError(f"{path} is a spreadsheet or an archive, not text; export or unpack it as CSV")
+        del content
+        with path.open(encoding=encoding, errors="backslashreplace", newline="") as file:
             return _read(path, file, settings)
-
-
-def _encoding(path: Path) -> str:
-    with path.open("rb") as file:
-        start = file.read(4096)
-    if start.startswith(_BINARY):
-        raise DataError(f"{path} is a spreadsheet or an archive, not text; export or unpack it as CSV")
-    if marked := next((name for bom, name in _BOMS.items() if start.startswith(bom)), None):
-        return marked
-    if start.count(0) > len(start) // 4:
-        return "utf-16-be" if start[0] == 0 else "utf-16-le"
-    return "utf-8-sig"
 
 
 def _read(path: Path, file: TextIO, settings: DataSettings) -> Dataset:
@@ -99,22 +80,19 @@ def _read(path: Path, file: TextIO, settings: DataSettings) -> Dataset:
 def _find_header(path: Path, lines: list[str], settings: DataSettings) -> _Header:
     """The first row that names the label column and is as wide as the rows below it. Titles above it are skipped."""
     wanted = table.label_names(settings)
-    rows = []
+    dialect = clevercsv.Sniffer().sniff("".join(lines), delimiters=list(_DELIMITERS))
+    delimiter, rows = (dialect and dialect.delimiter) or ",", []
     for start in range(len(lines)):
-        for delimiter in _DELIMITERS:
-            reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True, strict=True)
-            try:
-                cells = next(reader)
-            except csv.Error:
-                continue
-            if _width(cells):
+        reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True, strict=True)
+        with suppress(csv.Error):
+            if _width(cells := next(reader)):
                 cells[0] = cells[0].lstrip("\ufeff").removeprefix("# ")  # numpy.savetxt comments its header out
                 rows.append(_Header(cells, delimiter, start + reader.line_num))
     if not rows:
         raise DataError(f"{path} is empty, or not a table; give a CSV file with a header and rows")
 
     def fits(header: _Header) -> bool:
-        below = [row for row in rows if row.end > header.end and row.delimiter == header.delimiter][:5]
+        below = [row for row in rows if row.end > header.end][:5]
         return all(_width(row.cells) <= _width(header.cells) for row in below)
 
     named = [row for row in rows if _width(row.cells) > 1 and any(tidy(c).casefold() in wanted for c in row.cells)]

@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from fedqv.core.errors import DataError
 from fedqv.data.dataset import Dataset, Split, assemble
 from fedqv.data.readers import leaf
 from fedqv.data.source import reading
-from fedqv.errors import DataError
 
 CLASSES = 62
 _SIDE = 28

@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps
 
+from fedqv.core.errors import DataError
 from fedqv.data.dataset import Dataset, Split, assemble
 from fedqv.data.limits import check_size
 from fedqv.data.readers.labels import encode_classes
 from fedqv.data.source import reading
-from fedqv.errors import DataError
 
 Listing = list[tuple[Path, str]]
 """Each image's file and label."""
@@ -64,6 +64,7 @@ def _list(folder: Path) -> Listing:
 
 
 def read(folder: Path, listings: list[Listing], side: int | None) -> Dataset:
+    """The data set in a folder of images, resized to `side` if that is given."""
     files, labels = zip(*(entry for listing in listings for entry in listing), strict=True)
     y, classes = encode_classes(labels, lambda row: str(files[row].parent))
     trained = {label for _, label in listings[0]}

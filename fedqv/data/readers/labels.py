@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from fedqv.errors import DataError
+from fedqv.core.errors import DataError
 
 Where = Callable[[int], str]
 """Names the file and the place of the value at a position."""

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
+from fedqv.core.errors import DataError
 from fedqv.data.dataset import Dataset
 from fedqv.data.limits import check_size
 from fedqv.data.readers import arrays
 from fedqv.data.source import reading
-from fedqv.errors import DataError
 
 
 def find(folder: Path) -> tuple[list[Path], list[Path]]:

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
+from fedqv.core.errors import DataError
 from fedqv.data.dataset import Dataset
 from fedqv.data.limits import check_size
 from fedqv.data.readers.arrays import Arrays, to_dataset
 from fedqv.data.source import reading
-from fedqv.errors import DataError
 
 _NAMES = {"x": ("x", "images", "features"), "y": ("y", "labels"), "party": ("party", "parties")}
 

@@ -6,17 +6,18 @@ import numpy as np
 import pyarrow as pa
 from pyarrow.parquet import ParquetFile
 
+from fedqv.core.errors import DataError
 from fedqv.data.dataset import Dataset
 from fedqv.data.limits import check_size
 from fedqv.data.readers import table
 from fedqv.data.settings import DataSettings
 from fedqv.data.source import reading
-from fedqv.errors import DataError
 
 _NUMERIC = (pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean, pa.types.is_decimal)
 
 
 def read(path: Path, settings: DataSettings) -> Dataset:
+    """The data set in a Parquet file."""
     with reading(path, "a Parquet file"), ParquetFile(path, page_checksum_verification=True) as file:
         schema, rows = file.schema_arrow, file.metadata.num_rows
         columns = table.choose_columns(path, schema.names, settings)

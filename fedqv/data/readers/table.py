@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fedqv.core.errors import DataError, suggest
 from fedqv.data.dataset import Dataset, Split, assemble
 from fedqv.data.readers.labels import encode_classes, encode_parties, tidy
 from fedqv.data.settings import DataSettings
-from fedqv.errors import DataError, suggest
 
 _LABELS = ("label", "class", "target")
 _ROW_NUMBERS = ("", "unnamed: 0", "__index_level_0__")
@@ -17,6 +17,8 @@ _SUMMARIES = {"total", "totals", "grand total", "sum", "mean", "average"}
 
 
 class Columns(NamedTuple):
+    """A table's column names, and the positions of its label, party and features."""
+
     names: list[str]
     label: int
     party: int | None

@@ -9,17 +9,18 @@ from typing import Any
 import numpy as np
 import torch
 
+from fedqv._internal.user_code.importing import import_user_module
+from fedqv._internal.user_code.sources import user_modules
+from fedqv.core.errors import DataError, FedQVError, suggest
+from fedqv.core.randomness import seeded_torch, stream_key
 from fedqv.data.dataset import Dataset
 from fedqv.data.limits import check_size
 from fedqv.data.readers.arrays import Arrays, to_dataset
 from fedqv.data.source import Source, one_line
-from fedqv.errors import DataError, FedQVError, suggest
-from fedqv.randomness import seeded_torch, stream_key
-from fedqv.user_code.importing import import_user_module
-from fedqv.user_code.sources import user_modules
 
 
 def locate(class_path: str) -> Source:
+    """The reader for a user's torch Dataset."""
     module_name, _, name = class_path.rpartition(".")
     try:
         module = import_user_module(f"data.name {class_path!r} is not a file", module_name)

@@ -7,13 +7,14 @@ from typing import Any
 
 import torch
 
-from fedqv.errors import PluginError, StoreError
-from fedqv.files import replacing
+from fedqv._internal.files import replacing
+from fedqv.core.errors import PluginError, StoreError
 
 FORMAT_VERSION = 1
 
 
 def save_checkpoint(path: Path, content: dict[str, Any]) -> None:
+    """Write the strategy's state, whole or not at all."""
     packed = io.BytesIO()
     torch.save({"flower_format_version": FORMAT_VERSION, **content}, packed)
     packed.seek(0)
@@ -31,6 +32,7 @@ def save_checkpoint(path: Path, content: dict[str, Any]) -> None:
 
 
 def read_checkpoint(path: Path) -> dict[str, Any]:
+    """The strategy's state, read without running any code."""
     try:
         # torch does not look at the checksums of its zip container.
         with zipfile.ZipFile(path) as archive:

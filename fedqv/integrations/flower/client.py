@@ -6,10 +6,10 @@ from typing import Any, get_args
 from flwr.app import ArrayRecord, ConfigRecord, Message, MetricRecord, RecordDict
 from torch import nn
 
-from fedqv.errors import ConfigError, require
+from fedqv.core.errors import ConfigError, require
+from fedqv.core.reports import Similarity, similarity_scores
 from fedqv.integrations.flower.layout import Layout, Malformed
 from fedqv.integrations.flower.replies import ARRAYS, CONFIG, METRICS, SCORE, SIMILARITY, SIZE
-from fedqv.reports import Similarity, similarity_scores
 
 
 def train_reply(message: Message, model: nn.Module, size: int, metrics: Mapping[str, float] | None = None) -> Message:

@@ -5,7 +5,7 @@ import torch
 from flwr.app import Array, ArrayRecord
 from torch import Tensor, nn
 
-from fedqv.errors import ConfigError, FedQVError, require
+from fedqv.core.errors import ConfigError, FedQVError, require
 from fedqv.models.flat import FlatModel
 
 State = dict[str, Tensor]

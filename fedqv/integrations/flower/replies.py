@@ -22,6 +22,8 @@ Content = TypeVar("Content")
 
 
 class Trained(NamedTuple):
+    """What one node sent back."""
+
     model: FlatModel
     metrics: Metrics
 
@@ -43,6 +45,7 @@ def read_replies(
 
 
 def read_trained(reply: Message, layout: Layout) -> Trained:
+    """A node's model and claims, checked against the layout."""
     metrics = read_metrics(reply, (SIZE, SCORE))
     arrays = _only(reply.content.array_records.values(), "ArrayRecord")
     return Trained(layout.flatten(layout.decode(arrays)), metrics)

@@ -13,7 +13,10 @@ from flwr.serverapp import Grid
 from flwr.serverapp.strategy import Result, Strategy
 from torch import Tensor, nn
 
-from fedqv.errors import ConfigError, PluginError, StoreError, require
+from fedqv._internal.user_code.blame import blame
+from fedqv.core.errors import ConfigError, PluginError, StoreError, require
+from fedqv.core.randomness import seeded_globals, stream, stream_key
+from fedqv.core.reports import Outcome, Reports
 from fedqv.integrations.flower.checkpoint import read_checkpoint, save_checkpoint
 from fedqv.integrations.flower.exchange import connected_nodes, exchange, logger
 from fedqv.integrations.flower.layout import Layout, Malformed, State
@@ -31,9 +34,6 @@ from fedqv.integrations.flower.replies import (
     read_trained,
 )
 from fedqv.models.flat import FlatModel
-from fedqv.randomness import seeded_globals, stream, stream_key
-from fedqv.reports import Outcome, Reports
-from fedqv.user_code.blame import blame
 
 if TYPE_CHECKING:
     from fedqv.aggregators.base import Aggregator

@@ -1,0 +1,1 @@
+"""Plumbing: files, text, quiet Trainers, users' code, and former import paths."""

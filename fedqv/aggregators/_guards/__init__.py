@@ -1,0 +1,1 @@
+"""Checks of a rule's arguments, and of what a user's rule returns."""

@@ -1,0 +1,27 @@
+"""Checks of constructor arguments that many rules share."""
+
+import math
+from numbers import Integral, Real
+
+from fedqv.core.errors import require
+
+
+def whole(name: str, value: int, least: int = 0) -> int:
+    """The value, if it is an integer from `least` up."""
+    valid = isinstance(value, Integral) and not isinstance(value, bool) and value >= least
+    require(valid, f"{name} must be a whole number from {least} up, not {value!r}")
+    return int(value)
+
+
+def positive(name: str, value: float) -> float:
+    """The value, if it is finite and above 0."""
+    require(isinstance(value, Real) and 0 < value < math.inf, f"{name} must be a positive number, not {value!r}")
+    return float(value)
+
+
+def between(name: str, value: float, low: float, high: float = math.inf) -> float:
+    """The value, if it is finite and within the bounds."""
+    valid = isinstance(value, Real) and math.isfinite(value) and low <= value <= high
+    bounds = f"from {low:g} up" if high == math.inf else f"between {low:g} and {high:g}"
+    require(valid, f"{name} must be a number {bounds}, not {value!r}")
+    return float(value)

@@ -1,0 +1,1 @@
+"""The field's defences, a file for each method."""

@@ -1,0 +1,69 @@
+"""Divide and conquer."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from fedqv.aggregators._guards.arguments import positive, whole
+from fedqv.aggregators._math.matrix import gram, lowest, weighted_sum
+from fedqv.aggregators.base import Aggregator
+from fedqv.core.errors import require
+from fedqv.core.randomness import stream
+from fedqv.core.reports import Outcome, Reports
+from fedqv.voting import shares
+
+
+class DnC(Aggregator):
+    """Drops the updates that lie furthest out along the main direction of spread, in random sets of coordinates.
+
+    Each trial centres the updates on some coordinates and keeps the ⌊n − c·f⌋ with the least squared projection on the
+    top singular vector, or one if screening leaves fewer. Those kept in every trial are averaged; if none is, the round
+    is empty.
+
+    Shejwalkar and Houmansadr, "Manipulating the Byzantine: Optimizing Model Poisoning Attacks and Defenses for
+    Federated Learning", NDSS 2021.
+
+    Args:
+        f: The number of attackers assumed in a round.
+        filtering: c, the updates dropped in a trial for each attacker assumed.
+        trials: How many sets of coordinates are drawn.
+        coordinates: How many coordinates are in a set.
+
+    Examples:
+        >>> from fedqv.testing import toy_reports
+        >>> DnC(f=1)(toy_reports([[1], [3], [90]])).update
+        tensor([2.])
+    """
+
+    def __init__(self, f: int = 1, filtering: float = 1.0, trials: int = 5, coordinates: int = 2000) -> None:
+        self.f = whole("DnC.f", f)
+        self.filtering = positive("DnC.filtering", filtering)
+        self.trials = whole("DnC.trials", trials, least=1)
+        self.coordinates = whole("DnC.coordinates", coordinates, least=1)
+
+    def check(self, per_round: int) -> None:
+        require(
+            per_round >= self.filtering * self.f + 1,
+            f"DnC with f = {self.f} needs at least filtering·f + 1 = {self.filtering * self.f + 1:g} updates a round, "
+            f"not {per_round}; lower f or filtering, or raise per_round",
+        )
+
+    def aggregate(self, reports: Reports) -> Outcome:
+        count, columns = reports.updates.shape
+        keep = max(1, math.floor(count - self.filtering * self.f))
+        random = stream(reports.seed, "dnc-coordinates", reports.round)
+        # Beside one huge update the other scores differ by rounding alone, which must not depend on the rows' order.
+        by_id = reports.parties.argsort()
+        kept = torch.ones(count, dtype=torch.bool)
+        for _ in range(self.trials):
+            chosen = torch.from_numpy(random.choice(columns, min(self.coordinates, columns), replace=False))
+            kept[by_id] &= lowest(_outlier_scores(reports.updates[:, chosen][by_id]), keep, reports.parties[by_id])
+        weights = shares(kept)
+        return Outcome(weighted_sum(reports.updates, weights), weights)
+
+
+def _outlier_scores(rows: Tensor) -> Tensor:
+    """Squared projections on the top singular vector, up to a common factor."""
+    products = gram(rows, origin=torch.from_numpy(rows.numpy().mean(axis=0, dtype="float64")))
+    return (products * torch.linalg.eigh(products).eigenvectors[:, -1]).sum(dim=1).square()

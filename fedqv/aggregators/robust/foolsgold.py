@@ -1,0 +1,56 @@
+"""FoolsGold."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from fedqv.aggregators._guards.arguments import whole
+from fedqv.aggregators._math.matrix import cosines, gram, weighted_sum
+from fedqv.aggregators.base import Aggregator
+from fedqv.core.reports import Outcome, Reports
+from fedqv.voting import shares
+
+
+class FoolsGold(Aggregator):
+    """Weights down parties whose updates, summed over all rounds, point the same way as another's.
+
+    With C the cosines between these sums and vᵢ = maxⱼ Cᵢⱼ, Cᵢⱼ is multiplied by vᵢ/vⱼ where that is below 1. Then αᵢ =
+    1 − maxⱼ Cᵢⱼ, over the largest α, and the weight is ln(α/(1 − α)) + 0.5 within [0, 1]. A round of nothing but copies
+    is empty.
+
+    Fung et al., "The Limitations of Federated Learning in Sybil Settings", RAID 2020.
+
+    Args:
+        features: Remember only so many coordinates, from the output end of the model. Left out, the server keeps a
+            whole model for every party that it has seen.
+
+    Examples:
+        >>> from fedqv.testing import toy_reports
+        >>> FoolsGold()(toy_reports([[1, 0], [1, 0], [0, 1]])).weights.tolist()
+        [0.0, 0.0, 1.0]
+    """
+
+    def __init__(self, features: int | None = None) -> None:
+        self.features = None if features is None else whole("FoolsGold.features", features, least=1)
+        self._sums: dict[int, Tensor] = {}
+
+    def aggregate(self, reports: Reports) -> Outcome:
+        parties, largest = reports.parties.tolist(), torch.finfo(reports.updates.dtype).max
+        for party, update in zip(parties, reports.updates[:, -(self.features or 0) :], strict=True):
+            self._sums[party] = (update + self._sums.get(party, 0.0)).clamp_(-largest, largest)
+
+        alike = cosines(gram([self._sums[party] for party in parties])).fill_diagonal_(0)
+        closest = alike.amax(dim=1)
+        pardoned = torch.where(closest[:, None] < closest, alike * closest[:, None] / closest, alike)
+        distinct = 1 - pardoned.amax(dim=1)
+        # The cosine of two copies can round to just under 1, and the division below would blow that up.
+        distinct = torch.where(distinct > 1e-12, distinct, 0.0)
+        weights = shares((torch.logit(distinct / distinct.max().clamp(min=1e-12)) + 0.5).clamp(0, 1))
+        return Outcome(weighted_sum(reports.updates, weights), weights)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"sums": dict(self._sums)}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self._sums = {party: total.cpu() for party, total in state_dict["sums"].items()}

@@ -1,0 +1,56 @@
+"""Adaptive robust clipping."""
+
+from dataclasses import replace
+
+from fedqv.aggregators._guards.arguments import whole
+from fedqv.aggregators._math.matrix import clip_factors, norms, weighted_sum
+from fedqv.aggregators.base import Aggregator
+from fedqv.aggregators.weighted import Claims, WeightedMean, checked_weighing
+from fedqv.aggregators.wrappers.base import Wrapper
+from fedqv.core.errors import require
+from fedqv.core.reports import Outcome, Reports
+
+
+class ARC(Wrapper):
+    """Before another rule: clips the longest updates to the length of the next one.
+
+    Adaptive robust clipping of the k = ⌊2f(n − f)/n⌋ longest. If screening leaves under 2f parties, f is lowered to
+    half of them.
+
+    Allouah et al., "Adaptive Gradient Clipping for Robust Federated Learning", ICLR 2025.
+
+    Args:
+        f: The number of attackers assumed in a round.
+        rule: What aggregates the clipped updates. Left out, the plain mean.
+
+    Examples:
+        >>> from fedqv.testing import toy_reports
+        >>> ARC(f=1)(toy_reports([[2], [2], [90]])).update
+        tensor([2.])
+    """
+
+    def __init__(self, f: int = 1, rule: Aggregator | None = None) -> None:
+        super().__init__(rule)
+        self.f = whole("ARC.f", f)
+
+    def check(self, per_round: int) -> None:
+        require(
+            per_round >= 2 * self.f,
+            f"ARC with f = {self.f} needs at least 2f = {2 * self.f} updates a round, not {per_round}; "
+            "lower f or raise per_round",
+        )
+        super().check(per_round)
+
+    def aggregate(self, reports: Reports) -> Outcome:
+        count = len(reports)
+        f = min(self.f, count // 2)
+        lengths = norms(reports.updates)
+        factors = clip_factors(lengths, float(lengths.sort(descending=True).values[2 * f * (count - f) // count]))
+        if isinstance(self.rule, WeightedMean) and self.rule.reads_updates() is None:
+            # A weighted mean needs no clipped copy of the updates.
+            weighing = checked_weighing(self.rule, Claims.of(reports))
+            update = weighted_sum(reports.updates, weighing.weights * factors)
+            outcome = Outcome(update, weighing.weights, weighing.details)
+        else:
+            outcome = self.rule(replace(reports, updates=reports.updates * factors[:, None].to(reports.updates.dtype)))
+        return replace(outcome, details=outcome.details | {"arc_factor": factors})

@@ -1,0 +1,62 @@
+"""What the model-poisoning attacks share: which updates they know, and how they send what they craft."""
+
+from typing import Literal, get_args
+
+import torch
+from torch import Tensor
+
+from fedqv.attacks.base import Attack, Knowledge
+from fedqv.core.errors import require
+from fedqv.core.geometry import finite_rows
+from fedqv.core.reports import Reports
+
+Knows = Literal["benign", "own"]
+
+FLOAT32_MAX = torch.finfo(torch.float32).max
+
+
+def require_choice(setting: str, value: str, literal: object) -> None:
+    choices = get_args(literal)
+    require(value in choices, f"attack.{setting} is {value!r}: choose from {', '.join(choices)}")
+
+
+def usable(reports: Reports) -> Reports:
+    """The reports whose updates are finite."""
+    finite = finite_rows(reports.updates)
+    return reports if finite.all() else reports.select(finite)
+
+
+def as_float32(update: Tensor) -> Tensor:
+    """Saturates instead of overflowing, since the server would drop an infinite update."""
+    return update.float().clamp(-FLOAT32_MAX, FLOAT32_MAX)
+
+
+def from_every_attacker(update: Tensor, knowledge: Knowledge) -> Tensor:
+    return as_float32(update).repeat(len(knowledge.own), 1)
+
+
+class InformedAttack(Attack):
+    """Model poisoning that is crafted from known updates.
+
+    Args:
+        knows: Whose updates the attackers see: the round's `benign` ones, or only their `own` clean ones.
+    """
+
+    reports_clean_score = True
+
+    def __init__(self, knows: Knows = "benign") -> None:
+        require_choice("knows", knows, Knows)
+        self.knows = knows
+
+    def craft(self, known: Tensor, are_benign: bool, knowledge: Knowledge) -> Tensor:
+        """(attackers, d): the updates to send, given at least one finite known update."""
+        raise NotImplementedError
+
+    def poison_updates(self, knowledge: Knowledge) -> Tensor:
+        own = usable(knowledge.own)
+        if self.knows == "benign":
+            benign = usable(knowledge.benign)
+            # A single update has no spread to hide in, so it serves only if the attackers have no more themselves.
+            if len(benign) >= 2 or (len(benign) == 1 and len(own) <= 1):
+                return self.craft(benign.updates, True, knowledge)
+        return self.craft(own.updates, False, knowledge) if len(own) else knowledge.own.updates

@@ -1,0 +1,1 @@
+"""Attacks that help another attack through: false reports and disguises."""

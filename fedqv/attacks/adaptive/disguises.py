@@ -1,0 +1,112 @@
+"""Attacks that make another attack's updates look like those of independent, honest parties."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fedqv.attacks._crafting import as_float32, usable
+from fedqv.attacks.adaptive.carrier import Carrier
+from fedqv.attacks.backdoors.stamped import Backdoor
+from fedqv.attacks.base import Attack, Knowledge
+from fedqv.attacks.untargeted.agnostic import MinMax
+from fedqv.core.errors import require
+from fedqv.core.randomness import stream
+from fedqv.core.reports import Reports
+
+DOSES = (1.0, 0.9, 0.8, 0.7, 0.6, 0.5, 0.4, 0.3, 0.2, 0.1)
+
+
+class Jitter(Carrier):
+    """Adds independent noise to each update of another attack, so that no two are copies.
+
+    Args:
+        attack: The payload. Left out, `MinMax`.
+        noise: The length of the noise, as a multiple of the update's.
+
+    Examples:
+        >>> from fedqv.testing import toy_knowledge
+        >>> Jitter(noise=0.5).poison_updates(toy_knowledge(own=[[2]])).sub(2).abs()
+        tensor([[1.]])
+    """
+
+    def __init__(self, attack: Attack | None = None, noise: float = 0.1) -> None:
+        super().__init__(attack, default=MinMax())
+        require(0 < noise < math.inf, f"attack.noise is {noise}: give a finite number above 0")
+        self.noise = noise
+
+    def poison_updates(self, knowledge: Knowledge) -> Tensor:
+        poison = self.attack.poison_updates(knowledge).double()
+        return as_float32(poison + self.noise * _lengths(poison) * _unit(_noise(knowledge)))
+
+
+class Camouflage(Carrier):
+    """Hides another attack from AuditedFedQV, with full knowledge of the rule and of its state.
+
+    Each update gets the honest parties' median length for its size and their median cosine with the global model. The
+    rest of its direction is a dose of the payload in fresh noise, which keeps the attackers from resembling each other.
+    They rehearse the round on a copy of the server, and send the largest dose at which most of them get a weight.
+
+    With p the payload's direction and r the noise, both at right angles to the global model, an attacker heads along βp
+    + √(1 − β²)·r, for β = 1, 0.9, …, 0.1. With no honest update to imitate, they send the payload.
+
+    Args:
+        attack: The payload. Left out, `Backdoor` on half of the samples.
+
+    Examples:
+        >>> from fedqv.testing import toy_knowledge
+        >>> Camouflage().poison_updates(toy_knowledge(own=[[90, 0]], benign=[[3, 4]])).norm().round()
+        tensor(5.)
+    """
+
+    def __init__(self, attack: Attack | None = None) -> None:
+        super().__init__(attack, default=Backdoor(share=0.5))
+
+    def poison_updates(self, knowledge: Knowledge) -> Tensor:
+        poison, honest = self.attack.poison_updates(knowledge), usable(knowledge.benign)
+        if not len(honest):
+            return poison
+        model, seen = _unit(knowledge.scene.global_model.double()), honest.updates.double()
+        sizes = self.attack.report_sizes(knowledge)
+        lengths = (_lengths(seen)[:, 0] / honest.sizes.sqrt()).quantile(0.5) * sizes.sqrt()[:, None]
+        alignment = (_unit(seen) * model).sum(dim=1).quantile(0.5).clamp(-1, 1)
+        payload, noise = _across(poison.double(), model), _across(_noise(knowledge), model)
+
+        def disguised(dose: float) -> Tensor:
+            mixture = _unit(dose * payload + math.sqrt(1 - dose**2) * noise)
+            return as_float32(lengths * (alignment * model + (1 - alignment**2).sqrt() * mixture))
+
+        def accepted(dose: float) -> int:
+            sent = disguised(dose)
+            own = replace(knowledge.own, updates=sent, sizes=sizes, scores=knowledge.score(sent))
+            weights = knowledge.probe(_joined(own, honest)).weights
+            return len(own) if weights is None else int(weights[: len(own)].count_nonzero())
+
+        return disguised(max(DOSES, key=accepted))
+
+
+def _noise(knowledge: Knowledge) -> Tensor:
+    scene, width = knowledge.scene, knowledge.own.updates.shape[1]
+    streams = [stream(scene.seed, "disguise", scene.round, party) for party in knowledge.own.parties.tolist()]
+    return torch.from_numpy(np.stack([generator.standard_normal(width) for generator in streams]))
+
+
+def _lengths(rows: Tensor) -> Tensor:
+    return rows.norm(dim=-1, keepdim=True)
+
+
+def _unit(rows: Tensor) -> Tensor:
+    return rows / _lengths(rows).clamp(min=1e-300)
+
+
+def _across(rows: Tensor, direction: Tensor) -> Tensor:
+    """The rows without their part along the direction, at length 1."""
+    return _unit(rows - (rows * direction).sum(dim=1, keepdim=True) * direction)
+
+
+def _joined(first: Reports, second: Reports) -> Reports:
+    columns = ("updates", "sizes", "scores", "parties")
+    updates, sizes, scores, parties = (torch.cat([getattr(first, name), getattr(second, name)]) for name in columns)
+    return replace(first, updates=updates, sizes=sizes, scores=scores, parties=parties, buffers=None)

@@ -1,0 +1,167 @@
+"""Backdoors that train on images stamped with a fixed trigger."""
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fedqv.attacks.backdoors.triggers import DistributedTrigger, PixelTrigger
+from fedqv.attacks.base import Attack, Knowledge, Scene, Trigger
+from fedqv.core.errors import require
+from fedqv.core.randomness import stream
+from fedqv.core.samples import Samples
+
+
+class Backdoor(Attack):
+    """Trains on images that are stamped with a pixel trigger and given the target label.
+
+    The trigger sets nine pixels in rows 3–7 and columns 23–25, in every channel and before normalisation, so images
+    must be at least 8 high and 26 wide. Row by row, with a dot for a pixel left alone: `101`, `.1.`, `..0`, `.1.`,
+    `101`.
+
+    Gu et al., "BadNets: Evaluating Backdooring Attacks on Deep Neural Networks", IEEE Access 2019.
+
+    Args:
+        target: The class that stamped images should get.
+        share: The share of an attacker's samples that are poisoned, drawn anew in each round.
+
+    Examples:
+        >>> from fedqv.testing import toy_scene
+        >>> x, y = Backdoor().poison_data(Samples(torch.zeros(1, 1, 28, 28), torch.tensor([0])), 0, toy_scene())
+        >>> x.sum(), y
+        (tensor(6.), tensor([5]))
+    """
+
+    def __init__(self, target: int = 5, share: float = 1.0) -> None:
+        require(isinstance(target, int) and target >= 0, f"attack.target is {target}: give a class number, from 0")
+        require(0 < share <= 1, f"attack.share is {share}: give a share above 0 and at most 1, such as 0.5")
+        self.target = target
+        self.share = share
+        self.trigger: Trigger = PixelTrigger(target)
+
+    def check(self, shape: tuple[int, ...], classes: int) -> None:
+        PixelTrigger(self.target).check(shape, classes)
+
+    def poison_data(self, samples: Samples, party: int, scene: Scene) -> Samples:
+        return self._implant(self.trigger, samples, party, scene)
+
+    def _implant(self, trigger: Trigger, samples: Samples, party: int, scene: Scene) -> Samples:
+        count = len(samples.y)
+        order = stream(scene.seed, "backdoor-samples", scene.round, party).permutation(count)
+        chosen = torch.from_numpy(order[: max(1, round(self.share * count))])
+        x, y = samples.x.clone(), samples.y.clone()
+        x[chosen] = trigger.stamp(x[chosen])
+        y[chosen] = trigger.target
+        return Samples(x, y)
+
+
+class Scaling(Backdoor):
+    """Stays honest until the last round, then sends a backdoored update multiplied by the number of parties.
+
+    Bagdasaryan et al., "How To Backdoor Federated Learning", AISTATS 2020.
+
+    Args:
+        target: The class that stamped images should get.
+        share: The share of an attacker's samples that are poisoned.
+        factor: What the update is multiplied by. Left out, the number of parties in the federation.
+
+    Examples:
+        >>> from fedqv.testing import toy_knowledge
+        >>> Scaling().poison_updates(toy_knowledge(own=[[2]]))
+        tensor([[200.]])
+    """
+
+    def __init__(self, target: int = 5, share: float = 1.0, factor: float | None = None) -> None:
+        super().__init__(target, share)
+        require(factor is None or 0 < factor < math.inf, f"attack.factor is {factor}: give a finite number above 0")
+        self.factor = factor
+
+    def poison_data(self, samples: Samples, party: int, scene: Scene) -> Samples:
+        return super().poison_data(samples, party, scene) if scene.round == scene.last_round else samples
+
+    def poison_updates(self, knowledge: Knowledge) -> Tensor:
+        scene = knowledge.scene
+        if scene.round != scene.last_round:
+            return knowledge.own.updates
+        return knowledge.own.updates * (scene.population if self.factor is None else self.factor)
+
+
+class Neurotoxin(Backdoor):
+    """Trains a backdoor that avoids the coordinates which the last global update moved most.
+
+    Honest training is unlikely to overwrite the others, so the backdoor should last longer.
+
+    The whole model is ranked at once, with ties to the earlier coordinate, and nothing is masked before the first
+    update. If the FedQV paper's k = 0.1 means that only a tenth stays free, that is `masked: 0.9`.
+
+    Zhang et al., "Neurotoxin: Durable Backdoors in Federated Learning", ICML 2022.
+
+    Their image code masks the top 1 to 5% of a fresh gradient at the global model, taken on 30 parties' clean data.
+
+    Args:
+        target: The class that stamped images should get.
+        share: The share of an attacker's samples that are poisoned, drawn anew in each round.
+        masked: The share of all coordinates whose gradient is set to 0.
+
+    Examples:
+        >>> from dataclasses import replace
+        >>> from fedqv.testing import toy_scene
+        >>> Neurotoxin(masked=0.25).gradient_mask(replace(toy_scene(), last_update=torch.tensor([1.0, -9, 2, 0])))
+        tensor([1., 0., 1., 1.])
+    """
+
+    def __init__(self, target: int = 5, share: float = 1.0, masked: float = 0.1) -> None:
+        super().__init__(target, share)
+        require(0 <= masked < 1, f"attack.masked is {masked}: give a share from 0 to below 1, such as 0.1")
+        self.masked = masked
+
+    def gradient_mask(self, scene: Scene) -> Tensor | None:
+        if scene.last_update is None:
+            return None
+        # Rounded first, because 0.07 * 100 is a little over 7.
+        count = math.ceil(round(self.masked * len(scene.last_update), 6))
+        if count == 0:
+            return None
+        moved = scene.last_update.abs().nan_to_num_(nan=math.inf).numpy()
+        threshold = np.partition(moved, -count)[-count]
+        blocked = moved > threshold
+        blocked[np.flatnonzero(moved == threshold)[: count - blocked.sum()]] = True
+        return torch.from_numpy(~blocked).float()
+
+
+class DBA(Backdoor):
+    """Distributed backdoor: each attacker trains with one quarter of the trigger, and the test uses all of it.
+
+    The federation's attackers, in the order of their ids, take the four pieces in turn and keep them.
+    Xie et al., "DBA: Distributed Backdoor Attacks against Federated Learning", ICLR 2020.
+
+    The trigger is four white bars. In images under 32 wide they lie in rows 0 and 3, columns 0–3 and 6–9; in others in
+    rows 0 and 4, columns 0–5 and 9–14. With fewer than four attackers some are never trained. The original's `share` is
+    20/64 on MNIST and 5/64 on CIFAR-10.
+
+    Args:
+        target: The class that stamped images should get.
+        share: The share of an attacker's samples that are poisoned, drawn anew in each round.
+        factor: What the update is multiplied by, as in the single-shot form of the attack.
+
+    Examples:
+        >>> DBA().trigger.stamp(torch.zeros(1, 1, 28, 28)).sum()
+        tensor(16.)
+    """
+
+    def __init__(self, target: int = 2, share: float = 20 / 64, factor: float = 1.0) -> None:
+        super().__init__(target, share)
+        require(0 < factor < math.inf, f"attack.factor is {factor}: give a finite number above 0")
+        self.factor = factor
+        self.trigger = DistributedTrigger(target)
+
+    def check(self, shape: tuple[int, ...], classes: int) -> None:
+        DistributedTrigger(self.target).check(shape, classes)
+
+    def poison_data(self, samples: Samples, party: int, scene: Scene) -> Samples:
+        piece = DistributedTrigger(self.target, pieces=(scene.attackers.index(party) % 4,))
+        return self._implant(piece, samples, party, scene)
+
+    def poison_updates(self, knowledge: Knowledge) -> Tensor:
+        return knowledge.own.updates * self.factor

@@ -1,0 +1,1 @@
+"""What every layer speaks: reports, samples, errors, randomness, screening, geometry and metrics."""

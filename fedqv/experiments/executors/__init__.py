@@ -1,0 +1,1 @@
+"""Where a grid's runs go: this machine's cores and GPUs, or a Ray cluster."""

@@ -1,0 +1,1 @@
+"""What follows a round: its rows, its checkpoint and W&B."""

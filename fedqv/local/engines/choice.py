@@ -1,0 +1,92 @@
+"""Which engine a run gets, and why."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from torch import nn
+
+from fedqv.core.errors import require
+from fedqv.local.engine import Engine
+from fedqv.local.engines.devices import resolve_accelerator
+from fedqv.local.engines.lightning import LightningEngine
+from fedqv.local.settings import LocalSettings
+from fedqv.models import CNN
+
+FUSED_SHAPE = (1, 28, 28)
+AS_ASKED = "as the settings ask"
+
+
+class EngineChoice(NamedTuple):
+    """An engine and its device, with the reason for them."""
+
+    engine: str
+    accelerator: str
+    reason: str
+
+    def build(self, model: nn.Module, local: LocalSettings, threads: int = 1) -> Engine:
+        # Numba is slow to import, so each engine is imported when it is needed.
+        if self.engine == "lightning":
+            return LightningEngine(model, local, self.accelerator)
+        if self.engine == "stacked":
+            from fedqv.local.engines.stacked.engine import StackedEngine
+
+            return StackedEngine(model, local, self.accelerator)
+        if self.engine == "traced":
+            from fedqv.local.engines.traced.engine import TracedEngine
+
+            return TracedEngine(model, local)
+        from fedqv.local.engines.fused.engine import FusedEngine
+
+        assert isinstance(model, CNN)
+        return FusedEngine(model, local, threads)
+
+
+def choose_engine(
+    engine: str,
+    accelerator: str,
+    stock_cnn: bool,
+    shape: tuple[int, ...],
+    local: LocalSettings,
+    remote_gpu: bool,
+    model: Callable[[], nn.Module] | None = None,
+) -> EngineChoice:
+    """Resolve `auto`. A fast engine is taken only where it computes what the lightning engine would."""
+    if engine in ("auto", "fused"):
+        obstacle = _obstacle_to_fusing(accelerator, stock_cnn, shape, local)
+        if obstacle is None:
+            return EngineChoice("fused", "cpu", "the built-in cnn on 28×28 grey images, in 32-bit precision")
+        _refuse(engine, obstacle)
+    if engine == "traced" and accelerator not in ("auto", "cpu"):
+        _refuse(engine, f"the accelerator is {accelerator}, not the CPU")
+    device = "cpu" if engine == "traced" else resolve_accelerator(accelerator, remote_gpu)
+    if engine == "lightning" or model is None:
+        return EngineChoice("lightning", device, AS_ASKED)
+    if engine == "auto" and device == "cuda":
+        return EngineChoice("lightning", device, "the default on a GPU")
+    if engine == "stacked":
+        from fedqv.local.engines.stacked.engine import obstacle_to_stacking
+
+        _refuse(engine, obstacle_to_stacking(model(), shape, local))
+        return EngineChoice("stacked", device, AS_ASKED)
+    from fedqv.local.engines.traced.support import obstacle_to_replay
+
+    if obstacle := obstacle_to_replay(model(), shape, local):
+        _refuse(engine, obstacle)
+        return EngineChoice("lightning", "cpu", obstacle)
+    return EngineChoice("traced", "cpu", "the model takes the same course for every batch")
+
+
+def _refuse(engine: str, obstacle: str | None) -> None:
+    require(engine == "auto" or not obstacle, f"engine: {engine} cannot run this, as {obstacle}; use engine: auto")
+
+
+def _obstacle_to_fusing(accelerator: str, stock_cnn: bool, shape: tuple[int, ...], local: LocalSettings) -> str | None:
+    if not stock_cnn:
+        return "the model is not the built-in cnn"
+    if shape != FUSED_SHAPE:
+        return f"the samples have shape {shape}, not {FUSED_SHAPE}"
+    if local.precision != "32-true":
+        return f"local.precision is {local.precision}, not 32-true"
+    if accelerator not in ("auto", "cpu"):
+        return f"the accelerator is {accelerator}, not the CPU"
+    return None

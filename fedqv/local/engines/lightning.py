@@ -1,0 +1,61 @@
+"""The reference engine: any module, under one reused Lightning Trainer."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import torch
+from lightning import Callback, LightningModule, Trainer
+from torch import Tensor, nn
+
+from fedqv.local.engine import Job, Trained
+from fedqv.local.engines.shared import Batches, LocalTrainer, Predictor, collect, own_copy
+from fedqv.local.party import Party
+from fedqv.local.settings import LocalSettings
+from fedqv.models.flat import FlatModel, flatten, load_flat, trainable
+
+
+class LightningEngine:
+    """Trains a round's parties one after another. A LightningModule brings its own step and optimiser."""
+
+    def __init__(self, model: nn.Module, local: LocalSettings, accelerator: str = "cpu") -> None:
+        model = own_copy(model)
+        self.module = model if isinstance(model, LightningModule) else Party(model, local)
+        self.local = local
+        self.steps = _Steps()
+        self.runner = LocalTrainer(local, accelerator, callbacks=[self.steps])
+        self.trainer, self.device = self.runner.trainer, self.runner.device
+        self.predictor = Predictor(self.module, self.device, local.repeatable)
+
+    def train(self, start: FlatModel, jobs: Sequence[Job]) -> Trained:
+        return collect((self._train_party(start, job) for job in jobs), len(jobs))
+
+    def predict(self, model: FlatModel, views: Sequence[Tensor]) -> list[Tensor]:
+        return self.predictor(model, views)
+
+    def _train_party(self, start: FlatModel, job: Job) -> tuple[Tensor, ...]:
+        load_flat(self.module, start)
+        self.module.train()
+        self.steps.begin(self.module, job.gradient_mask, self.device)
+        batches = Batches(job, self.local, self.trainer, whole_epochs=isinstance(self.module, Party))
+        self.runner.fit(self.module, batches, job.key)
+        return (*flatten(self.module), torch.stack(self.steps.losses).double().mean().cpu())
+
+
+class _Steps(Callback):
+    """Masks the gradients and collects the losses, for users' own LightningModules too."""
+
+    def begin(self, module: nn.Module, mask: Tensor | None, device: torch.device) -> None:
+        self.losses: list[Tensor] = []
+        self.masks = () if mask is None else mask.to(device).split([p.numel() for p in trainable(module)])
+
+    def on_before_optimizer_step(self, trainer: Trainer, pl_module: LightningModule, optimizer: Any) -> None:
+        if self.masks:
+            for parameter, mask in zip(trainable(pl_module), self.masks, strict=True):
+                if parameter.grad is not None:
+                    parameter.grad.mul_(mask.view(parameter.shape))
+
+    def on_train_batch_end(
+        self, trainer: Trainer, pl_module: LightningModule, outputs: Any, batch: Any, batch_idx: int
+    ) -> None:
+        loss = outputs.get("loss") if isinstance(outputs, Mapping) else outputs
+        self.losses.append(torch.tensor(torch.nan, device=pl_module.device) if loss is None else loss.detach())

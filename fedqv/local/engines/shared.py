@@ -1,0 +1,94 @@
+"""What the engines that run under a Trainer have in common."""
+
+import copy
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import torch
+from lightning import LightningModule, Trainer
+from lightning.pytorch.plugins import MixedPrecision
+from torch import Tensor, nn
+
+from fedqv._internal.trainers import make_trainer, run_trainer
+from fedqv.core.randomness import seeded_torch
+from fedqv.local.engine import Job, Trained
+from fedqv.local.engines import devices
+from fedqv.local.settings import LocalSettings
+from fedqv.models.flat import FlatModel, load_flat
+
+EVALUATION_BATCH = 250
+
+
+def own_copy(model: nn.Module) -> nn.Module:
+    """A copy for an engine to train, in the memory format that the model asks for."""
+    model = copy.deepcopy(model)
+    if getattr(model, "channels_last", False):
+        model.to(memory_format=torch.channels_last)
+    return model
+
+
+def collect(rows: Iterable[Sequence[Tensor]], count: int) -> Trained:
+    """Stack the jobs' results as they come, so that a round's models are never in memory twice."""
+    columns: list[Tensor] = []
+    for number, row in enumerate(rows):
+        columns = columns or [part.new_empty(count, *part.shape) for part in row]
+        for column, part in zip(columns, row, strict=True):
+            column[number] = part
+    return Trained(*columns)
+
+
+class LocalTrainer:
+    """The one Trainer of an engine, which starts afresh for every `fit`."""
+
+    def __init__(self, local: LocalSettings, accelerator: str = "cpu", **arguments: Any) -> None:
+        self.local = local
+        arguments |= devices.placement(accelerator)
+        self.trainer = make_trainer(precision=local.precision, max_epochs=local.epochs, **arguments)
+        self.device = self.trainer.strategy.root_device
+
+    def fit(self, module: LightningModule, batches: Iterable[Any], key: int) -> None:
+        # Without this a reused Trainer believes that its epochs are over, and trains no step.
+        self.trainer.fit_loop.epoch_progress.reset()
+        precision = self.trainer.precision_plugin
+        if isinstance(precision, MixedPrecision) and precision.scaler is not None:
+            precision.scaler = torch.amp.GradScaler(precision.device)
+        with seeded_torch(key, self.device), devices.arithmetic(self.device, self.local.repeatable):
+            run_trainer(self.trainer, module, train_dataloaders=batches)
+
+
+class Batches:
+    """A party's batches, or its whole epochs, sliced from tensors that stay on the device."""
+
+    def __init__(self, job: Job, local: LocalSettings, trainer: Trainer, whole_epochs: bool) -> None:
+        device = trainer.strategy.root_device
+        self.x, self.y = (tensor.to(device) for tensor in job.samples)
+        self.orders = torch.from_numpy(job.epoch_orders(local)).to(device)
+        self.batch_size = self.orders.shape[1] if whole_epochs else local.batch_size
+        self.trainer = trainer
+
+    def __len__(self) -> int:
+        return -(-self.orders.shape[1] // self.batch_size)
+
+    def __iter__(self) -> Iterator[tuple[Tensor, Tensor]]:
+        order = self.orders[self.trainer.current_epoch]
+        yield from zip(self.x[order].split(self.batch_size), self.y[order].split(self.batch_size), strict=True)
+
+
+class Predictor:
+    """Evaluates a module with torch. The test sets go to the device once, and stay there."""
+
+    def __init__(self, module: nn.Module, device: torch.device, repeatable: bool) -> None:
+        self.module, self.device, self.repeatable = module, device, repeatable
+        self._moved: dict[Tensor, Tensor] = {}
+
+    @torch.no_grad()
+    def __call__(self, model: FlatModel, views: Sequence[Tensor]) -> list[Tensor]:
+        load_flat(self.module, model)
+        self.module.to(self.device).eval()
+        with devices.arithmetic(self.device, self.repeatable):
+            return [self._logits(view) for view in views]
+
+    def _logits(self, view: Tensor) -> Tensor:
+        if view not in self._moved:
+            self._moved[view] = view.to(self.device)
+        return torch.cat([self.module(batch) for batch in self._moved[view].split(EVALUATION_BATCH)]).float().cpu()

@@ -1,0 +1,70 @@
+"""What a table measures: a column of metrics.csv, over some last rounds, and which way is better."""
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+from fedqv.core.errors import ConfigError, require, suggest
+from fedqv.reporting.page.records import Record
+
+Best = Literal["high", "low"]
+
+DEFAULT_METRICS = ("acc", "asr")
+DEFAULT_LAST = (1, 10)
+
+
+class Metric(NamedTuple):
+    """A column of metrics.csv, and how to show it."""
+
+    title: str
+    best: Best | None
+    digits: int
+
+
+_METRICS = {
+    "acc": Metric("Accuracy (%)", "high", 2),
+    "asr": Metric("Attack success rate (%)", "low", 2),
+    "asr_untriggered": Metric("Success rate without the trigger (%)", "low", 2),
+    "loss": Metric("Test loss", "low", 3),
+    "train_loss": Metric("Training loss", "low", 3),
+    "attacker_weight": Metric("Attackers' weight", "low", 3),
+    "attackers_shut_out": Metric("Share of attackers shut out", "high", 3),
+    "honest_shut_out": Metric("Share of honest parties shut out", "low", 3),
+    "collapsed": Metric("Collapsed", "low", 2),
+    "empty": Metric("Rounds without a vote", "low", 2),
+}
+
+
+class Measure(NamedTuple):
+    """A metric over a number of last rounds."""
+
+    column: str
+    last: int
+    metric: Metric
+
+    @property
+    def title(self) -> str:
+        return f"{self.metric.title}, {'last round' if self.last == 1 else f'mean of the last {self.last} rounds'}"
+
+
+def metric_of(column: str) -> Metric:
+    """How a column is shown, whether it is built in or a plug-in's."""
+    return _METRICS.get(column, Metric(column, None, 3))
+
+
+def choose_measures(
+    records: Sequence[Record], columns: Sequence[str], last: Sequence[int], best: Best | None
+) -> list[Measure]:
+    """The measures that get a table."""
+    require(not best or len(columns) == 1, "--best applies to one metric; name it with --metric")
+    known = dict.fromkeys(column for record in records for column in record.metrics if column != "round")
+    for column in columns:
+        if known and column not in known:
+            raise ConfigError(f"--metric: no metrics.csv has a column of numbers '{column}'; {suggest(column, known)}")
+        valued = not known or any(record.has(column) for record in records)
+        require(valued, f"--metric: no run has a value for '{column}'; choose another")
+    metrics = {column: metric_of(column) for column in columns or DEFAULT_METRICS}
+    return [
+        Measure(column, rounds, metric._replace(best=best or metric.best))
+        for column, metric in metrics.items()
+        for rounds in dict.fromkeys(last or DEFAULT_LAST)
+    ]

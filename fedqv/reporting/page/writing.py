@@ -1,0 +1,107 @@
+"""Putting a report together, and writing its files."""
+
+import re
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from fedqv._internal.files import replacing, write_text
+from fedqv.core.errors import ConfigError, suggest
+from fedqv.reporting.escaping import one_line
+from fedqv.reporting.page.comparison import NUMBER_COLUMNS, Comparison
+from fedqv.reporting.page.gallery import DEFAULT_MAPS, draw_gallery
+from fedqv.reporting.page.html import render_page, tally
+from fedqv.reporting.page.layout import Layout, Sheet, lay_out
+from fedqv.reporting.page.measures import DEFAULT_METRICS, Best, Measure, choose_measures
+from fedqv.reporting.page.records import read_records
+from fedqv.reporting.page.versions import settle_versions
+from fedqv.reporting.tables import Table
+
+_CURVES_FILE = re.compile(r"report-curves(-\d+)?\.png")
+
+
+@dataclass(frozen=True)
+class Choices:
+    """The command's options. An empty one stands for its default."""
+
+    rows: Sequence[str] = ()
+    columns: Sequence[str] = ()
+    metrics: Sequence[str] = ()
+    last: Sequence[int] = ()
+    baseline: str | None = None
+    best: Best | None = None
+    maps: int = DEFAULT_MAPS
+
+
+class Report(NamedTuple):
+    """What was written, for the command to print."""
+
+    summary: str
+    main_tables: list[Table]
+    """The largest sheet, under each metric."""
+    notes: list[str]
+    files: list[Path]
+
+
+def write_report(folder: Path, choices: Choices) -> Report:
+    """Read the runs in a folder, and write the page, the tables and the curves into it."""
+    records, reading_notes = read_records(folder)
+    records, version_notes = settle_versions(records)
+    layout = lay_out(records, choices.rows, choices.columns)
+    measures = choose_measures(records, choices.metrics, choices.last, choices.best)
+    baseline, baseline_notes = _find_baseline(layout, choices.baseline)
+    comparisons = {sheet.title: _compare(sheet, measures, layout.row_heading, baseline) for sheet in layout.sheets}
+    gallery = draw_gallery(layout.sheets, list(dict.fromkeys([*DEFAULT_METRICS, *choices.metrics])), choices.maps)
+    notes = [one_line(note) for note in (*reading_notes, *version_notes, *baseline_notes, *gallery.notes)]
+
+    texts = {"report.html": render_page(folder.resolve().name, layout, comparisons, gallery, notes)}
+    texts |= _table_files([comparison for sheet in comparisons.values() for comparison in sheet])
+    for name, text in texts.items():
+        write_text(folder / name, text)
+    files = [*(folder / name for name in texts), *_write_curves(folder, gallery.curves.values())]
+
+    main = comparisons[layout.sheets[0].title]
+    main_tables = [each.means_table() for each in main if each.measure.last == main[0].measure.last]
+    more = f"; the largest of {len(layout.sheets)} groups is shown" if len(layout.sheets) > 1 else ""
+    return Report(tally(records) + more, main_tables, notes, files)
+
+
+def _find_baseline(layout: Layout, wanted: str | None) -> tuple[str | None, list[str]]:
+    if wanted is None:
+        return None, []
+    names = dict.fromkeys(name for sheet in layout.sheets for name in (*sheet.rows, *sheet.columns))
+    if (baseline := one_line(wanted)) not in names:
+        raise ConfigError(f"--baseline: no row or column is named '{baseline}'; {suggest(baseline, names)}")
+    without = [sheet.title for sheet in layout.sheets if baseline not in (*sheet.rows, *sheet.columns)]
+    return baseline, [f"{title} has no {baseline}, and so no differences" for title in without]
+
+
+def _compare(sheet: Sheet, measures: Sequence[Measure], heading: str, baseline: str | None) -> list[Comparison]:
+    """Without the measures that no run has, such as ASR on tabular data; but a sheet of failures still shows."""
+    comparisons = [Comparison(sheet, measure, heading, baseline) for measure in measures]
+    return [comparison for comparison in comparisons if comparison.summaries] or comparisons[:1]
+
+
+def _table_files(comparisons: Sequence[Comparison]) -> dict[str, str]:
+    tables = [table for each in comparisons for table in (each.means_table(), each.differences_table()) if table]
+    numbers = [line for comparison in comparisons for line in comparison.numbers()]
+    return {
+        "report-tables.md": "\n".join(table.markdown() for table in tables),
+        "report-tables.csv": Table(["group", "row", "column", *NUMBER_COLUMNS], numbers).csv(),
+        "report-tables.tex": "\n\\bigskip\n\n".join(table.latex() for table in tables),
+    }
+
+
+def _write_curves(folder: Path, pictures: Iterable[bytes]) -> list[Path]:
+    files = []
+    for number, picture in enumerate(pictures, 1):
+        files.append(folder / ("report-curves.png" if number == 1 else f"report-curves-{number}.png"))
+        with replacing(files[-1]) as draft:
+            draft.write_bytes(picture)
+    for file in folder.glob("report-curves*.png"):
+        if _CURVES_FILE.fullmatch(file.name) and file not in files:  # From an earlier report with more groups.
+            with suppress(OSError):
+                file.unlink()
+    return files
