@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: install quickstart test lint test-cluster test-gpu test-install reproduce figures bench bench-gpu
+.PHONY: install quickstart test lint test-cluster test-gpu test-install docs reproduce figures bench bench-gpu
 
 install: $(VENV)/.installed
 
@@ -29,6 +29,9 @@ test-gpu: $(VENV)/.installed-dev
 test-install: $(VENV)/.installed
 	scripts/check_install.sh $(BIN)/python
 
+docs: $(VENV)/.installed-dev
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build
+
 # For part of it: make reproduce ARGS="table1_mnist --seeds 0"
 reproduce: $(VENV)/.installed
 	$(BIN)/python -m reproduce.run $(ARGS)
@@ -51,7 +54,7 @@ $(VENV)/.installed: pyproject.toml | $(BIN)/python
 	touch $@
 
 $(VENV)/.installed-dev: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install -e ".[dev,secure,flower,ray]"
+	$(BIN)/python -m pip install -e ".[dev,docs,secure,flower,ray]"
 	touch $@ $(VENV)/.installed
 
 $(VENV)/.installed-bench: pyproject.toml | $(BIN)/python
