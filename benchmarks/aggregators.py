@@ -2,6 +2,7 @@
 
 python -m benchmarks.aggregators rules [--parameters 11000000] [--turns 3]
 python -m benchmarks.aggregators reputation
+python -m benchmarks.aggregators many --parameters 44426
 """
 
 import argparse
@@ -9,6 +10,7 @@ import re
 import statistics
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -30,6 +32,7 @@ from fedqv.models import CNN
 from fedqv.models.flat import flatten
 
 PARTIES = 10
+PAIRWISE = ("Krum", "MultiKrum", "Bulyan", "GeometricMedian", "FoolsGold", "DnC", "FLAME", "NNM", "AuditedFedQV")
 
 
 def our_rules() -> dict[str, Callable[[], Aggregator]]:
@@ -61,13 +64,13 @@ def byzfl_rules() -> dict[str, Callable[[Tensor], object]]:
 
 
 def reports_of(updates: Tensor, global_model: Tensor) -> Reports:
-    sizes, scores = torch.full((PARTIES,), 600.0), similarity_scores(updates, global_model)
-    return Reports(updates, sizes, scores, torch.arange(PARTIES), global_model, server_update=updates.mean(dim=0))
+    sizes, scores = torch.full((len(updates),), 600.0), similarity_scores(updates, global_model)
+    return Reports(updates, sizes, scores, torch.arange(len(updates)), global_model, server_update=updates.mean(dim=0))
 
 
-def made_up_round(parameters: int) -> Reports:
+def made_up_round(parameters: int, parties: int = PARTIES) -> Reports:
     with seeded_torch(0):
-        updates = torch.randn(PARTIES, parameters).mul_(torch.linspace(1e-3, 1e-2, PARTIES)[:, None])
+        updates = torch.randn(parties, parameters).mul_(torch.linspace(1e-3, 1e-2, parties)[:, None])
         return reports_of(updates, 0.05 * torch.randn(parameters))
 
 
@@ -105,6 +108,25 @@ def _cells(costs: list[tuple[float, float]]) -> str:
     return f"{min(seconds for seconds, _ in costs):.3f} | {max(peak for _, peak in costs):.2f}" if costs else " | "
 
 
+def many_parties(parameters: int, turns: int, parties: int = 1000) -> None:
+    reports, small = made_up_round(parameters, parties), made_up_round(1000, 50)
+
+    def gram() -> None:
+        rows = reports.updates.numpy().astype("float64")
+        rows @ rows.T
+
+    print(f"{parties:,} × {parameters:,}, best of {turns}, in a rule's third round\n")
+    print("| Rule | Seconds | Gram products in float64 |\n|---|--:|--:|")
+    for name in PAIRWISE:
+        AGGREGATORS[name]()(small)
+        ours, unit = [], []
+        for _ in range(turns):
+            rule = AGGREGATORS[name]()
+            ours.append([cpu_seconds(partial(rule, replace(reports, round=round))) for round in (1, 2, 3)][-1])
+            unit.append(cpu_seconds(gram))
+        print(f"| {name} | {min(ours):.2f} | {min(ours) / min(unit):.1f} |", flush=True)
+
+
 def reputation_in_a_round(turns: int) -> None:
     data = FederatedData(DataSettings(name="sample", parties=PARTIES, partition="iid"), seed=0)
     jobs = [Job(Samples(data.normalise(x), y), key) for key, (x, y) in enumerate(map(data.party, range(PARTIES)))]
@@ -127,7 +149,7 @@ def reputation_in_a_round(turns: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("what", choices=["rules", "reputation"])
+    parser.add_argument("what", choices=["rules", "reputation", "many"])
     parser.add_argument("--parameters", type=int, default=11_000_000)
     parser.add_argument("--turns", type=int, default=3)
     arguments = parser.parse_args()
@@ -135,6 +157,8 @@ def main() -> None:
     print(hardware(), f"torch {torch.__version__}")
     if arguments.what == "rules":
         compare_rules(arguments.parameters, arguments.turns)
+    elif arguments.what == "many":
+        many_parties(arguments.parameters, arguments.turns)
     else:
         reputation_in_a_round(arguments.turns)
 

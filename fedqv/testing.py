@@ -181,6 +181,15 @@ def _batch_norm(rule: Aggregator, rounds: list[Reports]) -> None:
             _expect(between, "running variances between 1 and 2 did not give ones between 1 and 2")
 
 
+def _wild_statistics(rule: Aggregator, rounds: list[Reports]) -> None:
+    for reports in rounds[:1] if rule.averages_buffers is False and len(rounds[0]) > 2 else ():
+        for party in range(min(10, len(reports))):
+            variances = torch.ones(len(reports), 3).index_fill_(0, torch.tensor(party), 1e4)
+            outcome = copy.deepcopy(rule)(replace(reports, buffers=variances))
+            held = outcome.buffers is None or bool((outcome.buffers <= 2).all())
+            _expect(held, "one party's variance of 10,000 came through; leave Outcome.buffers out")
+
+
 _CONTRACT: dict[str, Callable[[Aggregator, list[Reports]], None]] = {
     "a NaN party is left out": _nan_party,
     "a shrunken round works": _shrunken_round,
@@ -191,6 +200,7 @@ _CONTRACT: dict[str, Callable[[Aggregator, list[Reports]], None]] = {
     "state survives a checkpoint": _checkpoint,
     "it can be sent to a worker": _copyable,
     "it works with BatchNorm": _batch_norm,
+    "one party cannot set the statistics": _wild_statistics,
 }
 
 

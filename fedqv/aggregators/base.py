@@ -10,7 +10,8 @@ from torch import Tensor
 
 from fedqv._internal.arguments import RemembersArguments
 from fedqv.aggregators._guards.plugins import bad_answer, blamed, private, returned_tensor, returned_weights
-from fedqv.aggregators._math.matrix import spread, weighted_sum
+from fedqv.aggregators._math.matrix import by_columns, spread, weighted_sum
+from fedqv.aggregators._math.sorting import median
 from fedqv.core.errors import PluginError
 from fedqv.core.reports import Outcome, Reports, Similarity
 from fedqv.core.screening import sound
@@ -51,6 +52,9 @@ class Aggregator(RemembersArguments, Callback):
     """The score that parties are asked to report."""
     needs_server_update: bool = False
     """Whether the server must train on its own data (`data.server_samples`) for `reports.server_update`."""
+    averages_buffers: bool | None = None
+    """Whether buffers, such as BatchNorm statistics, are averaged by the weights. If not, they take their median over
+    all parties, which a defence should ask for. Left out, they are averaged if the rule gives weights."""
 
     def aggregate(self, reports: Reports) -> Tensor | Outcome:
         """The update to add. The reports are screened already: finite, and at least one."""
@@ -79,7 +83,7 @@ class Aggregator(RemembersArguments, Callback):
         outcome = self._decide(replace(reports, sizes=weighing.weights).select(voters))
         details = {name: spread(column, voters, math.nan) for name, column in outcome.details.items()}
         weights = weighing.weights if outcome.weights is None else spread(outcome.weights, voters, 0.0)
-        return replace(outcome, weights=weights, details=details | weighing.details)
+        return Outcome(outcome.update, weights, details | weighing.details)
 
     def check_as_defence(self, per_round: int) -> int | None:
         """`check`, as `FedQV.defence`. Returns how many parties vote, or None if their scores do not decide that."""
@@ -138,7 +142,11 @@ class Aggregator(RemembersArguments, Callback):
 
         if reports.buffers is None or not reports.buffers.shape[1]:
             return Outcome(update, weights, details)
-        if answer.buffers is None:
+        averages = weights is not None if self.averages_buffers is None else self.averages_buffers
+        if answer.buffers is None and not averages:
+            # Over all parties: an update can look ordinary, and get a weight, while its statistics are wild.
+            buffers = by_columns(reports.buffers, median)
+        elif answer.buffers is None:
             buffers = weighted_sum(reports.buffers.double(), shares(torch.ones(count)) if weights is None else weights)
         else:
             buffers = returned_tensor(method, "the buffers", answer.buffers, (reports.buffers.shape[1],))

@@ -49,6 +49,8 @@ class WeightedMean(Aggregator):
         tensor([1.])
     """
 
+    averages_buffers = True
+
     def weigh(self, claims: Claims) -> Weighing:
         """The weight of each party. The claims are screened already."""
         raise PluginError(f"{type(self).__name__}.weigh is missing: define weigh(self, claims)")

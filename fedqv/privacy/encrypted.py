@@ -39,6 +39,8 @@ def secure(aggregator: Aggregator, settings: PrivacySettings) -> Aggregator:
 class Encrypted(Aggregator):
     """A weighted mean that the server forms from ciphertexts, knowing only ids, sizes and scores."""
 
+    averages_buffers = True
+
     def __init__(self, rule: WeightedMean, min_voters: int) -> None:
         self.rule = rule
         self.min_voters = min_voters

@@ -172,7 +172,7 @@ def test_nnm_passes_the_weight_of_a_mixture_on_to_its_ingredients():
     outcome = NNM()(reports)
     close(outcome.weights * 12, [3, 4, 4, 1])
     close(outcome.update, [(3 * 2 + 106 / 3) / 4], atol=1e-5)
-    close(outcome.buffers, outcome.update, atol=1e-5)
+    close(outcome.buffers, [3])
     close(NNM(rule=Median())(reports).update, [2])
 
 

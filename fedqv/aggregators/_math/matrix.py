@@ -1,7 +1,7 @@
 """Arithmetic on a round's (parties, parameters) matrix.
 
-It runs in blocks of columns, which bounds the memory and stays in the cache, and without BLAS, so that no result
-depends on the number of threads. Sums of squares are float64, where no float32 value overflows.
+It runs in blocks of columns, which bounds the memory and stays in the cache, and for a few parties without BLAS, so
+that no result depends on the number of threads. Sums of squares are float64, where no float32 value overflows.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 import torch
 from torch import Tensor
+
+from fedqv.aggregators._math import many
 
 _BLOCK_VALUES = 1 << 17
 
@@ -42,6 +44,8 @@ def mixed(rows: Tensor, shares: Tensor) -> Tensor:
     """(m, d): a weighted sum of the rows for each row of the (m, n) `shares`."""
     values = rows.numpy()
     factors = shares.numpy().astype(values.dtype)
+    if len(values) >= many.MANY:
+        return torch.from_numpy(factors @ values)
     result = np.empty((len(factors), values.shape[1]), dtype=values.dtype)
     for block in column_blocks(values.shape[1], len(values)):
         for factor, target in zip(factors, result, strict=True):
@@ -64,6 +68,8 @@ def norms(rows: Tensor, origin: Tensor | None = None) -> Tensor:
 
 def dots(rows: Tensor, vector: Tensor) -> Tensor:
     """(n,) float64: each row's inner product with the vector."""
+    if len(rows) >= many.MANY:
+        return torch.from_numpy(np.einsum("ij,j->i", rows.numpy(), vector.numpy(), dtype=np.float64))
     total = np.zeros(len(rows))
     for block in _double_blocks([*rows, vector]):
         total += np.einsum("ij,j->i", block[:-1], block[-1])
@@ -72,6 +78,8 @@ def dots(rows: Tensor, vector: Tensor) -> Tensor:
 
 def gram(rows: Tensor | Sequence[Tensor], origin: Tensor | None = None) -> Tensor:
     """(n, n) float64: the inner products of the rows, as seen from `origin`."""
+    if len(rows) >= many.MANY:
+        return torch.from_numpy(many.gram([row.numpy() for row in rows], None if origin is None else origin.numpy()))
     total = np.zeros((len(rows), len(rows)))
     for block in _double_blocks(rows, origin):
         for index, row in enumerate(block):
@@ -93,6 +101,8 @@ def clip_factors(lengths: Tensor, radius: float) -> Tensor:
 
 def squared_distances(rows: Tensor) -> Tensor:
     """(n, n) float64, from differences: expanding the square would cancel the digits of close rows."""
+    if len(rows) >= many.MANY:
+        return torch.from_numpy(many.squared_distances(list(rows.numpy())))
     from scipy.spatial.distance import pdist, squareform
 
     total = np.zeros(len(rows) * (len(rows) - 1) // 2)

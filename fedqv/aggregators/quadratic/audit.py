@@ -8,7 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from fedqv.aggregators._math.many import MANY
 from fedqv.aggregators._math.matrix import dots, norms
+from fedqv.aggregators._math.sketch import count_sketch
 from fedqv.core.randomness import stream
 from fedqv.core.reports import Reports
 
@@ -67,7 +69,10 @@ def measure(reports: Reports, earlier: Records | None) -> Records:
     others, owners = sketch, reports.parties
     if earlier is not None:
         others, owners = torch.cat([earlier.sketch, sketch]), torch.cat([earlier.party, reports.parties])
-    alike = torch.from_numpy(np.einsum("ik,jk->ij", sketch.double().numpy(), others.double().numpy()))
+    if len(sketch) >= MANY:
+        alike = torch.from_numpy(sketch.numpy() @ others.numpy().T).double()
+    else:
+        alike = torch.from_numpy(np.einsum("ik,jk->ij", sketch.double().numpy(), others.double().numpy()))
     nearest = alike.masked_fill(reports.parties[:, None] == owners, 0).amax(dim=1)
     return Records(
         party=reports.parties,
@@ -124,11 +129,6 @@ def _accumulated(values: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _directions(updates: Tensor, seed: int) -> Tensor:
-    """Rows of length 1, folded with random signs to SKETCH_WIDTH columns (a count sketch), which keeps cosines."""
-    rows, signs = updates.numpy(), stream(seed, "audit")
-    folded = np.zeros((len(rows), min(SKETCH_WIDTH, rows.shape[1])))
-    for start in range(0, rows.shape[1], SKETCH_WIDTH):
-        block = rows[:, start : start + SKETCH_WIDTH]
-        folded[:, : block.shape[1]] += block * (2 * signs.integers(2, size=block.shape[1], dtype=np.int8) - 1)
-    sketch = torch.from_numpy(folded)
+    """Rows of length 1 and of at most SKETCH_WIDTH columns."""
+    sketch = count_sketch(updates, SKETCH_WIDTH, stream(seed, "audit"))
     return (sketch / norms(sketch).clamp(min=_TINY)[:, None]).float()

@@ -43,6 +43,8 @@ class AuditedFedQV(Aggregator):
         [0.5, 0.5, 0.0, 0.0]
     """
 
+    averages_buffers = False
+
     def __init__(self, tolerance: float = 4.0) -> None:
         self.tolerance = positive("AuditedFedQV.tolerance", tolerance)
         self._budgets: dict[int, float] = {}

@@ -46,6 +46,7 @@ class Reputation(Aggregator):
         [0.25, 0.25, 0.25, 0.25, 0.0]
     """
 
+    averages_buffers = False
     # For subclasses whose constructors never call this one.
     decay: float = 0.5
     window: int = 10

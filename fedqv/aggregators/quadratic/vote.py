@@ -93,6 +93,10 @@ class FedQV(WeightedMean):
         self._budgets: dict[int, float] = {}
         self._round = 0
 
+    @property
+    def averages_buffers(self) -> bool | None:  # type: ignore[override]
+        return self.defence is None or self.defence.averages_buffers
+
     def check(self, per_round: int) -> None:
         voters = per_round if self.defence is None else self.defence.check_as_defence(per_round)
         if voters is None:

@@ -29,6 +29,8 @@ class ReleasedReputation(Reputation):
         [0.0, 0.0, 0.0, 0.0, 1.0]
     """
 
+    averages_buffers = True
+
     def __init__(self, min_confidence: float = 0.05, kappa: float = 0.5, prior: float = 0.1) -> None:
         super().__init__(min_confidence=min_confidence, kappa=kappa, prior=prior)
 

@@ -1,7 +1,5 @@
 """The authors' Multi-Krum and Trimmed-Mean, which both pick whole parties."""
 
-from itertools import combinations
-
 import torch
 from torch import Tensor
 
@@ -26,17 +24,18 @@ class ReleasedMultiKrum(MultiKrum):
         tensor([7.0000])
     """
 
+    averages_buffers = True
+
     def __init__(self, f: int = 1) -> None:
         super().__init__(f)
 
     def select(self, reports: Reports) -> Tensor:
-        count, squared = len(reports), squared_distances(reports.updates).tolist()
-        if count < 3:
+        if (count := len(reports)) < 3:
             return torch.ones(count, dtype=torch.bool)
-        pairs = list(combinations(reports.parties.argsort().tolist(), 2))
-        distances = [squared[first][second] for first, second in pairs]
-        closest = sorted(distances)[: self.kept(count) + 1]
-        met = dict.fromkeys(row for distance in closest for row in pairs[distances.index(distance)])
+        pairs = reports.parties.argsort()[torch.triu_indices(count, count, offset=1)]
+        distances, order = squared_distances(reports.updates)[pairs[0], pairs[1]].sort(stable=True)
+        walked = order[torch.searchsorted(distances, distances[: self.kept(count) + 1])]
+        met = dict.fromkeys(pairs[:, walked].T.flatten().tolist())
         return torch.isin(torch.arange(count), torch.tensor(list(met)[: self.kept(count)]))
 
 
@@ -54,6 +53,8 @@ class ReleasedTrimmedMean(MultiKrum):
         >>> ReleasedTrimmedMean()(toy_reports([[0], [1], [5], [6], [20]])).update
         tensor([2.])
     """
+
+    averages_buffers = True
 
     def __init__(self, f: int = 1) -> None:
         super().__init__(f)

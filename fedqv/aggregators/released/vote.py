@@ -41,6 +41,8 @@ class ReleasedFedQV(Aggregator):
         tensor([2.])
     """
 
+    averages_buffers = True
+
     def __init__(
         self,
         budget: float = 30.0,

@@ -4,6 +4,7 @@ import numpy as np
 import torch
 
 from fedqv.aggregators._guards.arguments import whole
+from fedqv.aggregators._math.many import MANY, repeated_krum
 from fedqv.aggregators._math.matrix import by_columns, lowest, squared_distances
 from fedqv.aggregators._math.sorting import middle, midpoint, order_statistics
 from fedqv.aggregators.base import Aggregator
@@ -30,6 +31,8 @@ class Bulyan(Aggregator):
         tensor([2.])
     """
 
+    averages_buffers = False
+
     def __init__(self, f: int = 1) -> None:
         self.f = whole("Bulyan.f", f)
 
@@ -45,7 +48,9 @@ class Bulyan(Aggregator):
         f = max(0, min(self.f, (count - 3) // 4))
         squared = squared_distances(reports.updates)
         picked = torch.zeros(count, dtype=torch.bool)
-        for _ in range(count - 2 * f):
+        if (early := count - 2 * f - MANY) > 0:
+            picked = torch.from_numpy(repeated_krum(squared.numpy(), f, early, reports.parties.numpy()))
+        for _ in range(count - 2 * f - int(picked.sum())):
             rest = (~picked).nonzero().flatten()
             picked[rest] = lowest(krum_scores(squared[rest][:, rest], f), 1, reports.parties[rest])
         committee = picked.numpy()
@@ -57,6 +62,10 @@ def _mean_near_median(values: np.ndarray, keep: int) -> np.ndarray:
     """The nearest values are a run in sorted order; of two equally near ones the lower is kept."""
     ordered = order_statistics(values, range(len(values)))
     centre = midpoint([ordered[place].astype(np.float64) for place in middle(len(values))])
+    if len(values) >= MANY:
+        table = np.array(ordered)
+        first = (centre - table[: len(table) - keep] > table[keep:] - centre).sum(axis=0)
+        return np.take_along_axis(table, first + np.arange(keep)[:, None], axis=0).mean(axis=0, dtype=np.float64)
     start = np.zeros(values.shape[1], dtype=np.int32)
     for low, high in zip(ordered, ordered[keep:], strict=False):
         start += centre - low > high - centre

@@ -28,6 +28,8 @@ class CenteredClipping(Aggregator):
         tensor([1.5000])
     """
 
+    averages_buffers = False
+
     def __init__(self, radius: float = 10.0, steps: int = 3) -> None:
         self.radius = positive("CenteredClipping.radius", radius)
         self.steps = whole("CenteredClipping.steps", steps, least=1)

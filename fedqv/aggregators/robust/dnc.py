@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from fedqv.aggregators._guards.arguments import positive, whole
+from fedqv.aggregators._math.many import MANY
 from fedqv.aggregators._math.matrix import gram, lowest, weighted_sum
 from fedqv.aggregators.base import Aggregator
 from fedqv.core.errors import require
@@ -35,6 +36,8 @@ class DnC(Aggregator):
         >>> DnC(f=1)(toy_reports([[1], [3], [90]])).update
         tensor([2.])
     """
+
+    averages_buffers = False
 
     def __init__(self, f: int = 1, filtering: float = 1.0, trials: int = 5, coordinates: int = 2000) -> None:
         self.f = whole("DnC.f", f)
@@ -66,4 +69,9 @@ class DnC(Aggregator):
 def _outlier_scores(rows: Tensor) -> Tensor:
     """Squared projections on the top singular vector, up to a common factor."""
     products = gram(rows, origin=torch.from_numpy(rows.numpy().mean(axis=0, dtype="float64")))
-    return (products * torch.linalg.eigh(products).eigenvectors[:, -1]).sum(dim=1).square()
+    if len(rows) < MANY or not products.any():
+        return (products * torch.linalg.eigh(products).eigenvectors[:, -1]).sum(dim=1).square()
+    from scipy.sparse.linalg import eigsh
+
+    _, top = eigsh(products.numpy(), k=1, v0=stream(0, "dnc-start").normal(size=len(rows)), tol=1e-10)
+    return torch.from_numpy(products.numpy() @ top[:, 0]).square()

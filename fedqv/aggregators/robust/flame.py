@@ -29,6 +29,8 @@ class FLAME(Aggregator):
         tensor([1., 0.])
     """
 
+    averages_buffers = False
+
     def __init__(self, noise: float = 0.001) -> None:
         self.noise = between("FLAME.noise", noise, 0)
 
@@ -49,9 +51,11 @@ def majority_cluster(distances: Tensor) -> Tensor:
 
     That is what HDBSCAN finds with one sample per core and a least cluster size of a majority.
     """
-    # The longest link on the best path between two points is the distance at which they join.
-    joins = distances.clone().fill_diagonal_(0)
-    for via in range(len(joins)):
-        joins = torch.minimum(joins, torch.maximum(joins[:, via, None], joins[via]))
+    from scipy.cluster.hierarchy import cophenet, linkage
+    from scipy.spatial.distance import squareform
+
+    if len(distances) == 1:
+        return torch.ones(1, dtype=torch.bool)
+    joins = torch.from_numpy(squareform(cophenet(linkage(squareform(distances.numpy(), checks=False), "single"))))
     level, member = joins.sort(dim=1).values[:, len(joins) // 2].min(dim=0)
     return joins[member] <= level

@@ -24,6 +24,7 @@ class FLTrust(Aggregator):
         tensor([2.])
     """
 
+    averages_buffers = False
     needs_server_update = True
 
     def aggregate(self, reports: Reports) -> Outcome:

@@ -7,9 +7,13 @@ from torch import Tensor
 
 from fedqv.aggregators._guards.arguments import whole
 from fedqv.aggregators._math.matrix import cosines, gram, weighted_sum
+from fedqv.aggregators._math.sketch import count_sketch
 from fedqv.aggregators.base import Aggregator
+from fedqv.core.randomness import stream
 from fedqv.core.reports import Outcome, Reports
 from fedqv.voting import shares
+
+SKETCH_WIDTH = 1 << 16
 
 
 class FoolsGold(Aggregator):
@@ -22,8 +26,8 @@ class FoolsGold(Aggregator):
     Fung et al., "The Limitations of Federated Learning in Sybil Settings", RAID 2020.
 
     Args:
-        features: Remember only so many coordinates, from the output end of the model. Left out, the server keeps a
-            whole model for every party that it has seen.
+        features: Remember only so many coordinates, from the output end of the model. Left out, all of them. More than
+            65,536 are folded into that many, which changes a cosine by about 0.004 and keeps a party's sum to 262 kB.
 
     Examples:
         >>> from fedqv.testing import toy_reports
@@ -31,13 +35,19 @@ class FoolsGold(Aggregator):
         [0.0, 0.0, 1.0]
     """
 
+    averages_buffers = False
+
     def __init__(self, features: int | None = None) -> None:
         self.features = None if features is None else whole("FoolsGold.features", features, least=1)
         self._sums: dict[int, Tensor] = {}
 
     def aggregate(self, reports: Reports) -> Outcome:
         parties, largest = reports.parties.tolist(), torch.finfo(reports.updates.dtype).max
-        for party, update in zip(parties, reports.updates[:, -(self.features or 0) :], strict=True):
+        # A checkpoint of the first release holds whole sums.
+        self._sums = {party: _folded(total[None], reports.seed)[0] for party, total in self._sums.items()}
+        for party, update in zip(
+            parties, _folded(reports.updates[:, -(self.features or 0) :], reports.seed), strict=True
+        ):
             self._sums[party] = (update + self._sums.get(party, 0.0)).clamp_(-largest, largest)
 
         alike = cosines(gram([self._sums[party] for party in parties])).fill_diagonal_(0)
@@ -54,3 +64,10 @@ class FoolsGold(Aggregator):
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self._sums = {party: total.cpu() for party, total in state_dict["sums"].items()}
+
+
+def _folded(rows: Tensor, seed: int) -> Tensor:
+    if rows.shape[1] <= SKETCH_WIDTH:
+        return rows
+    largest = torch.finfo(rows.dtype).max
+    return count_sketch(rows, SKETCH_WIDTH, stream(seed, "foolsgold")).clamp_(-largest, largest).to(rows.dtype)

@@ -13,8 +13,8 @@ from fedqv.voting import shares
 class GeometricMedian(Aggregator):
     """The point with the least summed distance to the updates (RFA).
 
-    Smoothed Weiszfeld steps from the mean: v ← Σ βᵢuᵢ / Σ βᵢ with βᵢ = αᵢ / max(ν, ‖v − uᵢ‖). The weights are the last
-    β.
+    Smoothed Weiszfeld steps: v ← Σ βᵢuᵢ / Σ βᵢ with βᵢ = αᵢ / max(ν, ‖v − uᵢ‖). The weights are the last β. They start
+    from the mean of the shorter half of the updates, as the way back from a huge one would take hundreds of steps.
 
     Pillutla et al., "Robust Aggregation for Federated Learning", IEEE Transactions on Signal Processing 2022.
 
@@ -29,6 +29,9 @@ class GeometricMedian(Aggregator):
         tensor([2.])
     """
 
+    averages_buffers = False
+    results_version = 1
+
     def __init__(self, steps: int = 100, smoothing: float = 1e-6, by_size: bool = False) -> None:
         self.steps = whole("GeometricMedian.steps", steps, least=1)
         self.smoothing = positive("GeometricMedian.smoothing", smoothing)
@@ -38,7 +41,9 @@ class GeometricMedian(Aggregator):
         # Every step's v is a mix of the updates, so their inner products give all the distances needed.
         products = gram(reports.updates).numpy()
         importance = shares(reports.sizes if self.by_size else torch.ones(len(reports))).numpy()
-        mix = importance
+        lengths = products.diagonal()
+        mix = importance * (lengths <= np.quantile(lengths, 0.5, weights=importance, method="inverted_cdf"))
+        mix /= mix.sum()
         for _ in range(self.steps):
             with_mix = (products * mix).sum(axis=1)
             squared = (with_mix * mix).sum() - 2 * with_mix + products.diagonal()

@@ -37,6 +37,8 @@ class MultiKrum(Aggregator):
         tensor([2.5000])
     """
 
+    averages_buffers = False
+
     def __init__(self, f: int = 1, keep: int | None = None) -> None:
         name = type(self).__name__
         self.f = whole(f"{name}.f", f)

@@ -21,5 +21,7 @@ class Median(Aggregator):
         tensor([3.])
     """
 
+    averages_buffers = False
+
     def aggregate(self, reports: Reports) -> Tensor:
         return by_columns(reports.updates, median)

@@ -22,6 +22,8 @@ class NormClipping(Aggregator):
         tensor([1.5000])
     """
 
+    averages_buffers = False
+
     def __init__(self, radius: float = 2.0) -> None:
         self.radius = positive("NormClipping.radius", radius)
 

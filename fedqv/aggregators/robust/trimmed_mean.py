@@ -27,6 +27,8 @@ class TrimmedMean(Aggregator):
         tensor([3.])
     """
 
+    averages_buffers = False
+
     def __init__(self, f: int = 1) -> None:
         self.f = whole("TrimmedMean.f", f)
 

@@ -53,4 +53,5 @@ class ARC(Wrapper):
             outcome = Outcome(update, weighing.weights, weighing.details)
         else:
             outcome = self.rule(replace(reports, updates=reports.updates * factors[:, None].to(reports.updates.dtype)))
-        return replace(outcome, details=outcome.details | {"arc_factor": factors})
+        buffers = outcome.buffers if self.rule.averages_buffers is False else None
+        return replace(outcome, buffers=buffers, details=outcome.details | {"arc_factor": factors})

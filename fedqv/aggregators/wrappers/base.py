@@ -15,6 +15,8 @@ from fedqv.core.reports import Outcome, Reports
 class Wrapper(Aggregator):
     """Passes everything but `aggregate` through to the rule inside."""
 
+    averages_buffers = False
+
     def __init__(self, rule: Aggregator | None) -> None:
         require(
             rule is None or isinstance(rule, Aggregator),
@@ -43,6 +45,7 @@ class Wrapper(Aggregator):
         """The rule's outcome on mixtures of the models, with each mixture's weight passed on to its ingredients."""
         buffers = None if reports.buffers is None else mixed(reports.buffers.double(), mixing)
         outcome = self.rule(replace(reports, updates=mixed(reports.updates, mixing), buffers=buffers))
+        outcome = replace(outcome, buffers=None)  # One party's wild statistics would be in most mixtures.
         if outcome.weights is None:
             return outcome
         return replace(outcome, weights=(outcome.weights[:, None] * mixing).sum(dim=0))
