@@ -30,6 +30,12 @@ def require(condition: bool, message: str) -> None:
         raise ConfigError(message)
 
 
+def require_within(key: str, value: int | None, least: int, most: int) -> None:
+    """Raise a ConfigError unless the setting is unset, or within its limits."""
+    require(value is None or value >= least, f"{key} must be at least {least}, not {value}")
+    require(value is None or value <= most, f"{key} is above its limit of {most:,}")
+
+
 def nearest(word: str, known: Iterable[str]) -> str | None:
     """The known word that this one is likely a slip for."""
     by_lower_case = {name.lower(): name for name in known}

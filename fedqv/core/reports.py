@@ -65,7 +65,7 @@ class Outcome:
     details: dict[str, Tensor] = field(default_factory=dict)
     """More (n,) columns for votes.csv, such as `budget`."""
     buffers: Tensor | None = None
-    """(b,): the new floating buffers. Left out, the parties' are averaged by `weights`."""
+    """(b,): the new floating buffers. Left out, they follow the rule's `averages_buffers`."""
 
     @property
     def empty(self) -> bool:

@@ -11,7 +11,7 @@ from filelock import FileLock
 from fedqv.data.dataset import Dataset, Split, safe_name
 from fedqv.data.source import Source
 
-_VERSION = 1
+_VERSION = 2
 """Raise it when a reader's result or the file's layout changes."""
 
 
@@ -55,6 +55,7 @@ def _load(path: Path, stamp: str) -> Dataset | None:
                 mean=saved["mean"],
                 std=saved["std"],
                 checksum=about["checksum"],
+                remark=about["remark"],
             )
     return None
 
@@ -65,7 +66,7 @@ def _save(dataset: Dataset, path: Path, stamp: str) -> None:
         for name, split in (("train", dataset.train), ("test", dataset.test))
         if split is not None
     }
-    about = {key: getattr(dataset, key) for key in ("name", "class_names", "writers", "checksum")}
+    about = {key: getattr(dataset, key) for key in ("name", "class_names", "writers", "checksum", "remark")}
     about.update(stamp=stamp, splits={name: list(fields) for name, fields in splits.items()})
     arrays = {f"{name}_{field}": array for name, fields in splits.items() for field, array in fields.items()}
     partial = path.with_suffix(".part")

@@ -40,6 +40,8 @@ class Dataset:
     """The moments of `train`, per channel or feature."""
     checksum: str
     """SHA-256 of the decoded content."""
+    remark: str = ""
+    """What the reader left out or changed."""
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -48,6 +50,15 @@ class Dataset:
     @property
     def classes(self) -> int:
         return len(self.class_names)
+
+    def summary(self) -> str:
+        """One line on what was read."""
+        samples = sum(len(split.y) for split in (self.train, self.test) if split is not None)
+        form = f"{self.shape[0]:,} features" if len(self.shape) == 1 else "×".join(map(str, self.shape)) + " pixels"
+        classes = ", ".join(self.class_names[:6]) + (", …" if self.classes > 6 else "")
+        return "; ".join(
+            filter(None, [f"{samples:,} samples, {form}, {self.classes:,} classes ({classes})", self.remark])
+        )
 
     def __repr__(self) -> str:
         return f"Dataset({self.name!r}, shape={self.shape}, classes={self.classes}, checksum={self.checksum[:12]!r})"

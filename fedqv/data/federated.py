@@ -29,14 +29,18 @@ class FederatedData(LightningDataModule):
         settings: The `data.*` settings.
         seed: The run's seed.
         dataset: The data set that the settings name, if it is already loaded.
+        integers: Whether the model takes the samples as int64.
 
     Examples:
         >>> FederatedData(DataSettings(parties=3, sizes=[1, 1, 2]), seed=0).sizes
         tensor([1500, 1500, 3000])
     """
 
-    def __init__(self, settings: DataSettings, seed: int, dataset: Dataset | None = None) -> None:
+    def __init__(
+        self, settings: DataSettings, seed: int, dataset: Dataset | None = None, integers: bool = False
+    ) -> None:
         super().__init__()
+        self.integers = integers
         self.settings = settings
         self.seed = seed
         self.dataset = load_dataset(settings) if dataset is None else dataset
@@ -62,7 +66,9 @@ class FederatedData(LightningDataModule):
         return _samples(self.dataset.train, self._server_rows) if len(self._server_rows) else None
 
     def normalise(self, x: Tensor) -> Tensor:
-        """A copy of a batch, standardised by the training set's mean and deviation per channel or feature."""
+        """A copy of a batch as the model gets it: by default standardised per channel or feature."""
+        if self.integers:
+            return x.round().long()
         mean, std = self.moments
         return (x - mean.to(x.device)).div_(std.to(x.device))
 
@@ -82,6 +88,8 @@ class FederatedData(LightningDataModule):
         data = self.dataset
         whole = len(self._train_rows) == len(data.train.y)
         mean, std = (data.mean, data.std) if whole else moments(data.train.x, self._train_rows)
+        if self.integers or not self.settings.normalise:
+            mean, std = np.zeros_like(mean), np.ones_like(std)
         shape = (-1,) + (1,) * (len(data.shape) - 1)
         return torch.tensor(mean).view(shape), torch.tensor(std).view(shape)
 

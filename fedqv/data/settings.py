@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass, field
 from typing import Literal, get_args
 
-from fedqv.core.errors import ConfigError, require, suggest
+from fedqv.core.errors import ConfigError, require, require_within, suggest
 
 DATASETS = {
     "sample": "6,000 + 1,000 Fashion-MNIST images that come with the package",
@@ -42,6 +42,7 @@ class DataSettings:
         ignore_columns: A table's columns that are not features, such as ids and dates.
         decimal: The decimal mark of a CSV file. auto works it out, and stops if the file could be read both ways.
         image_size: Resize the images of an image folder to this many pixels a side.
+        normalise: Standardise the inputs. A model that takes only integers, such as token ids, gets them as they are.
     """
 
     name: str = "sample"
@@ -58,6 +59,7 @@ class DataSettings:
     ignore_columns: list[str] | None = field(default=None, hash=False)
     decimal: Decimal = "auto"
     image_size: int | None = None
+    normalise: bool = True
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "name", _canonical_name(os.fspath(self.name)))
@@ -66,10 +68,7 @@ class DataSettings:
         require(0 <= self.validation < 1, f"data.validation is a share, at least 0 and below 1, not {self.validation}")
         require(self.server_samples >= 0, f"data.server_samples must be at least 0, not {self.server_samples}")
         require(0 < self.test_share < 1, f"data.test_share is a share, above 0 and below 1, not {self.test_share}")
-        require(
-            self.image_size is None or self.image_size >= 1,
-            f"data.image_size must be at least 1, not {self.image_size}",
-        )
+        require_within("data.image_size", self.image_size, 1, 1024)
         require(self.decimal in get_args(Decimal), f"data.decimal must be auto, '.' or ',', not {self.decimal!r}")
         if self.partition not in get_args(Partition):
             hint = suggest(str(self.partition), get_args(Partition))

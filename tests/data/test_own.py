@@ -66,6 +66,30 @@ def test_train_and_test_folders_are_the_split():
     refused("dogs is a class without training images", load, "set")
 
 
+@pytest.mark.parametrize("inside", ["", "unknown/"])
+def test_an_unlabelled_test_folder_gives_way_to_val(inside):
+    write_pets("set/train")
+    save("set/val/dog/0.png", GREY)
+    save(f"set/test/{inside}0.png", GREY)
+    with pytest.warns(UserWarning, match="test has no class folders"):
+        assert load("set").test.y.tolist() == [1]
+
+
+@pytest.mark.parametrize("bits", [10, 12, 16])
+def test_scans_in_16_bit_files_keep_every_grey_level(bits):
+    levels = np.array([[0, 1, 2], [100, 101, 2**bits - 1]], dtype=np.uint16)
+    save("set/a/0.png", levels)
+    save("set/b/0.tif", levels // 2)
+    assert np.allclose(load("set").train.x[:, 0], np.array([levels, levels // 2]) / (2**bits - 1), atol=1e-7)
+
+
+def test_normalising_can_be_switched_off():
+    np.savez("set.npz", x=[[1, 10], [3, 30]] * 2, y=Y, x_test=[[1, 10]], y_test=[0])
+    for normalise, expected in (True, [-1, -1]), (False, [1, 10]):
+        data = FederatedData(DataSettings("set.npz", parties=1, normalise=normalise), 0)
+        assert data.normalise(data.party(0).x).amin(dim=0).tolist() == pytest.approx(expected, abs=0.2)
+
+
 def test_train_can_be_a_class():
     for label in ("bus", "train"):
         save(f"set/{label}/0.png", GREY)
@@ -90,11 +114,12 @@ def test_faults_in_an_image_folder_are_named(fault, words):
     refused(words, load, "pets")
 
 
-def test_an_empty_folder_and_a_huge_one_are_refused():
+def test_an_empty_folder_and_a_huge_one_are_refused(monkeypatch):
     Path("empty").mkdir()
     refused("empty has no class folders", load, "empty")
     write_pets()
-    refused("takes 40 GB, above the limit of 4 GB", load, "pets", image_size=100_000)
+    monkeypatch.setenv("FEDQV_MAX_DATA_GB", "0.001")
+    refused("takes 0.004 GB, above the limit of 0.001 GB", load, "pets", image_size=1000)
 
 
 @pytest.mark.parametrize(

@@ -60,11 +60,18 @@ def test_files_as_people_save_them_read_like_the_clean_one(form):
         ("", "t.csv is empty"),
         ("age,label\n", "no rows below its header"),
         (b"PK\x03\x04", "spreadsheet"),
-        ("1,2,0\n3,4,1\n", "no column named label…data.label_column"),
+        ("1,2,0\n3,4,1\n", "has no header: line 1 holds values"),
+        ("5.1,3.5,setosa\n4.9,3.0,virginica\n", "has no header"),
+        (CLEAN.replace(",", " "), "spaces between its columns"),
+        ("a,label\n1,0\n2,1\n3,-\n", "line 4, column 'label': the label is missing ('-')"),
+        ("a,label\n1,0\n2,unknown\n3,1\n", "line 3, column 'label': the label is missing"),
+        ("fee,label\n$5,x\n$7.50,y\n", "'$5' is an amount or a date"),
+        ("day,label\n2024-05-01,x\n2024-05-02,y\n", "is an amount or a date"),
+        ("sex,label\nf,x\n,y\nm,y\n", "line 3, column 'sex': the value is missing"),
+        ("sex,label\nf,x\nF,y\nmale,y\nMale,x\n", "'Male' differs from 'male'"),
         ("Title\n" + CLEAN.replace("label", "drink"), "choose from age, income, drink"),
         (CLEAN.replace("age", "class"), "more than one column…class, label"),
         (CLEAN.replace("income", "age"), "two columns named 'age'"),
-        (CLEAN.replace("age", "ID"), "'ID' would be trained on"),
         (",a,label\n0.5,1,x\n", "line 2: column 1…has no name"),
         (CLEAN.replace("income", ""), "line 2: column 2…has no name"),
         ("Title\n\n" + CLEAN.replace("51", ""), "line 5, column 'age': the value is missing"),
@@ -90,6 +97,27 @@ def test_files_as_people_save_them_read_like_the_clean_one(form):
 )
 def test_what_is_wrong_or_ambiguous_is_named(content, words):
     refused(words, read, content)
+
+
+@pytest.mark.parametrize("name", ["ID", "patient_id", "Patient ID", "userId", "index", "Unnamed: 0", "row_number"])
+def test_ids_are_left_out_and_named(name):
+    data = read(f"{name},valid,acid,label\nA1,1,2,x\nA2,3,4,y\n")
+    assert data.train.x.tolist() == [[1, 2], [3, 4]]
+    assert data.summary() == f"2 samples, 2 features, 2 classes (x, y); left out: {name}"
+
+
+def test_text_columns_are_one_hot_encoded_and_fit_says_so(cli, tiny_yaml):
+    frame = pd.DataFrame({"drink": ["tea", "coffee", "tea", "juice"] * 9, "age": range(36), "label": [0, 1] * 18})
+    frame.to_csv("t.csv", index=False)
+    frame.to_parquet("t.parquet")
+    for name in "t.csv", "t.parquet":
+        assert load(name).train.x.tolist() == pd.get_dummies(frame.drop(columns="label")).astype(float).values.tolist()
+    err = cli("fit", "--config", tiny_yaml, "--data.name", "t.csv", "--data.parties", "5", "--dry_run")[2]
+    assert "t.csv: 36 samples, 4 features, 2 classes (0, 1); one-hot encoded: drink\n" in err
+
+
+def test_repeated_ids_as_labels_are_refused():
+    refused("33,334 classes are above the limit", read, "a,label\n" + "".join(f"1,{i // 3}\n" for i in range(100_000)))
 
 
 @pytest.mark.parametrize(("decimal", "value"), [(".", 1.125), (",", 1125)])
@@ -121,6 +149,7 @@ def test_any_cell_is_a_number_or_nan(cell):
     [
         (["10", "9", "10.0", "-1"], ("-1", "9", "10"), [2, 1, 2, 0]),
         (["a", "A", "A+", "A-"], ("A", "A+", "A-", "a"), [3, 0, 1, 2]),
+        (["+", "-", "+"], ("+", "-"), [0, 1, 0]),
         (["1", "1.000"], ("1", "1.000"), [0, 1]),
     ],
 )
@@ -165,7 +194,7 @@ def test_other_columns_give_other_data():
         ({}, {"party_column": "Outcome"}, "other than the label's"),
         ({}, {"ignore_columns": ["note", "site"]}, "also in data.ignore_columns"),
         ({}, {"ignore_columns": ["note", "dose", "smoker"]}, "no column left"),
-        ({}, {"ignore_columns": None}, "column 'note' holds…not numbers"),
+        ({}, {"ignore_columns": None}, "column 'note'…look like ids or free text"),
         ({"dose": [1, None, 2, 3]}, {}, "row 2, column 'dose': the value is missing"),
         ({"Outcome": ["a", "b", None, "a"]}, {}, "row 3, column 'Outcome': the label is missing"),
     ],

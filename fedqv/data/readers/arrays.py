@@ -42,7 +42,7 @@ def to_dataset(name: str, origin: object, splits: list[Arrays]) -> Dataset:
     ids = [party for split in splits if split.party is not None for party in split.party.tolist()]
     party, parties = encode_parties(ids, where) if ids else (None, [])
     xs = [split.x for split in splits]
-    xs = _as_floats(xs, origin) if first.x.ndim == 2 else _as_pixels(xs, origin)
+    xs = _as_floats(xs, origin) if first.x.ndim == 2 else as_pixels(xs, origin)
     done = [
         Split(x, y[rows], None if party is None else party[rows])
         for x, rows in zip(xs, (slice(count), slice(count, None)), strict=False)
@@ -79,7 +79,7 @@ def _as_floats(xs: list[np.ndarray], origin: object) -> list[np.ndarray]:
     return [x.astype(np.float32, copy=False) for x in xs]
 
 
-def _as_pixels(xs: list[np.ndarray], origin: object) -> list[np.ndarray]:
+def as_pixels(xs: list[np.ndarray], origin: object) -> list[np.ndarray]:
     """Bytes where that loses nothing, else floats from 0 to 1."""
     low, high = min(float(x.min()) for x in xs), max(float(x.max()) for x in xs)
     scale = 255 if high <= 1 else 1

@@ -1,9 +1,10 @@
 """CSV and its relatives, as people save them. What can be read two ways is refused, never guessed."""
 
 import csv
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import islice
+from itertools import chain, compress, islice
 from pathlib import Path
 from typing import NamedTuple, TextIO
 
@@ -51,14 +52,21 @@ def read(path: Path, settings: DataSettings) -> Dataset:
 def _read(path: Path, file: TextIO, settings: DataSettings) -> Dataset:
     header = _find_header(path, list(islice(file, _HEADER_WITHIN)), settings)
     columns = table.choose_columns(path, header.cells, settings)
-    features = _Features(path, columns, settings.decimal, header.delimiter)
     unnamed = [column for column, name in enumerate(columns.names) if not name]
     lines: list[int] = []
     labels: list[str] = []
     parties: list[str] = []
     file.seek(0)
     rows = _rows(path, file, header)
-    while block := list(islice(rows, max(1, _BLOCK_CELLS // len(header.cells)))):
+    blocks = iter(lambda: list(islice(rows, max(1, _BLOCK_CELLS // len(header.cells)))), [])
+    if (first := next(blocks, None)) is None:
+        raise DataError(f"{path} has no rows below its header on line {header.end}; save it again")
+    texts: dict[int, list[str]] = {c: [] for c in columns.features if _is_text([row.cells[c] for row in first])}
+    numeric = columns._replace(features=[column for column in columns.features if column not in texts])
+    features = _Features(path, numeric, settings.decimal, header.delimiter)
+    for block in chain([first], blocks):
+        for column, values in texts.items():
+            values += [sys.intern(row.cells[column]) for row in block]
         for line, cells in block:
             # pandas and R write row numbers as a first column without a name.
             if filled := [c for c in unnamed if cells[c].strip() and (c or not cells[c].strip().isdigit())]:
@@ -72,9 +80,19 @@ def _read(path: Path, file: TextIO, settings: DataSettings) -> Dataset:
         if columns.party is not None:
             parties += [row.cells[columns.party] for row in block]
         check_size(4 * len(lines) * len(columns.features), f"the start of {path}, decoded,")
-    if not lines:
-        raise DataError(f"{path} has no rows below its header on line {header.end}; save it again")
-    return table.to_dataset(path, columns, features.result(), labels, parties, lambda row: f"line {lines[row]}")
+    x = features.result().reshape(len(lines), len(numeric.features))
+    return table.to_dataset(path, columns, x, labels, parties, lambda row: f"line {lines[row]}", texts)
+
+
+def _is_text(cells: list[str]) -> bool:
+    """No cell is a numeral, and not all that are filled are truth values. A word among numbers is a mistake."""
+    filled = [cell for cell in set(cells) if cell.strip()]
+    read = list(compress(filled, _are_numbers(filled)))
+    return len(read) < len(filled) and not any(character.isdigit() for cell in read for character in cell)
+
+
+def _are_numbers(cells: list[str]) -> np.ndarray:
+    return ~np.isnan(numerals.parse(cells, ".")) | ~np.isnan(numerals.parse(cells, ","))
 
 
 def _find_header(path: Path, lines: list[str], settings: DataSettings) -> _Header:
@@ -97,7 +115,21 @@ def _find_header(path: Path, lines: list[str], settings: DataSettings) -> _Heade
 
     named = [row for row in rows if _width(row.cells) > 1 and any(tidy(c).casefold() in wanted for c in row.cells)]
     # Without the label's name, the widest row serves to tell the user which columns there are.
-    return next(filter(fits, named), None) or max(named or rows, key=lambda row: _width(row.cells))
+    header = next(filter(fits, named), None) or max(named or rows, key=lambda row: _width(row.cells))
+    if not named:
+        _refuse_other_layouts(path, header)
+    return header
+
+
+def _refuse_other_layouts(path: Path, widest: _Header) -> None:
+    cells = widest.cells[: _width(widest.cells)]
+    if len(cells) == 1 and len(cells[0].split()) > 1:
+        raise DataError(f"{path} has spaces between its columns, or only one column; save it with commas or tabs")
+    if 2 * _are_numbers(cells).sum() >= len(cells):
+        raise DataError(
+            f"{path} has no header: line {widest.end} holds values; add a first line that names the columns, "
+            "with `label` for the classes"
+        )
 
 
 def _width(cells: list[str]) -> int:
@@ -162,7 +194,7 @@ class _Features:
     def result(self) -> np.ndarray:
         if len(self._readings) == 2 and self._doubt:
             raise DataError(f"{self._doubt}; set data.decimal to '.' or ','")
-        return np.concatenate(next(iter(self._readings.values()))).reshape(-1, len(self._columns.features))
+        return np.concatenate(next(iter(self._readings.values())))
 
     def _place(self, block: list[_Row], cell: int) -> str:
         row, feature = divmod(cell, len(self._columns.features))

@@ -1,6 +1,9 @@
 """A folder of images with a directory for each class."""
 
+import math
 import os
+import re
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +12,7 @@ from PIL import Image, ImageOps
 from fedqv.core.errors import DataError
 from fedqv.data.dataset import Dataset, Split, assemble
 from fedqv.data.limits import check_size
+from fedqv.data.readers.arrays import as_pixels
 from fedqv.data.readers.labels import encode_classes
 from fedqv.data.source import reading
 
@@ -18,6 +22,8 @@ Listing = list[tuple[Path, str]]
 _FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
 _TRAIN = ("train", "training")
 _TEST = ("test", "testing", "val", "valid", "validation")
+# Pillow reads grey images with all their 16 bits, and colour ones with the upper 8.
+_PLAIN, _DEEP, _CUT_TO_8 = range(3)
 # Anything else must open as an image, so that a format which cannot be read is never dropped unseen.
 _STRAY_NAMES = {"__macosx", "__pycache__", "@eadir", "fedqv-cache", "icon\r", "license", "licence", "readme"}
 _STRAY_ENDINGS = {".csv", ".db", ".html", ".identifier", ".ini", ".json", ".log", ".md", ".txt", ".xml", ".xmp"}
@@ -26,11 +32,19 @@ _STRAY_ENDINGS = {".csv", ".db", ".html", ".identifier", ".ini", ".json", ".log"
 def find(folder: Path) -> list[Listing]:
     """The training images, then the test images if the folder has train/ and test/."""
     children = {child.name.lower(): child for child in _entries(folder) if child.is_dir()}
-    train, test = (next((children[name] for name in names if name in children), None) for names in (_TRAIN, _TEST))
+    train = next((children[name] for name in _TRAIN if name in children), None)
     # Unless it holds class folders, train/ is the class of trains.
-    if train is None or not any(child.is_dir() for child in _entries(train)):
+    if train is None or not (classes := _subfolders(train)):
         return [_list(folder)]
-    return [_list(split) for split in (train, test) if split is not None]
+    for test in (children[name] for name in _TEST if name in children):
+        if len(found := _subfolders(test)) > 1 or found & classes:
+            return [_list(train), _list(test)]
+        warnings.warn(f"{test} has no class folders, so its images have no labels and are not used", stacklevel=1)
+    return [_list(train)]
+
+
+def _subfolders(folder: Path) -> set[str]:
+    return {child.name for child in _entries(folder) if child.is_dir()}
 
 
 def _entries(folder: Path) -> list[Path]:
@@ -72,41 +86,60 @@ def read(folder: Path, listings: list[Listing], side: int | None) -> Dataset:
         raise DataError(f"{strays[0].parent} is a class without training images; name it as in the training folder")
     check_size(len(files) * (side or 0) ** 2, folder, "lower data.image_size")
     x: np.ndarray = np.empty(0, dtype=np.uint8)
+    depths = np.zeros(len(files), dtype=np.int8)
     for row, file in enumerate(files):
-        pixels = _decode(file, side)
+        pixels, depths[row] = _decode(file, side)
         if row and pixels.shape[1:] != x.shape[2:]:
             raise DataError(
                 f"{file} is {pixels.shape[2]}×{pixels.shape[1]} pixels but {files[0]} is {x.shape[3]}×{x.shape[2]}; "
                 "set data.image_size, such as 32, to resize them all"
             )
-        if not row or len(pixels) > x.shape[1]:  # the first image, or the first in colour
-            check_size(len(files) * pixels.size, folder, "set a smaller data.image_size")
-            x = x.repeat(3, axis=1) if row else np.empty((len(files), *pixels.shape), dtype=np.uint8)
+        shape, dtype = max(pixels.shape, x.shape[1:]), np.promote_types(x.dtype, pixels.dtype)
+        if (shape, dtype) != (x.shape[1:], x.dtype):  # the first image, the first in colour, or the first of 16 bits
+            check_size(len(files) * math.prod(shape) * dtype.itemsize, folder, "set a smaller data.image_size")
+            earlier, x = x, np.empty((len(files), *shape), dtype)
+            x[:row] = earlier[:row] if row else 0
         x[row] = pixels
+    x = _on_one_scale(x, depths, folder)
     count = len(listings[0])
     test = Split(x[count:], y[count:]) if len(listings) > 1 else None
     return assemble(folder.name, Split(x[:count], y[:count]), test, classes)
 
 
-def _decode(path: Path, side: int | None) -> np.ndarray:
-    """(channels, height, width) bytes, as a viewer shows the image on white. One channel if it is grey."""
+def _on_one_scale(x: np.ndarray, depths: np.ndarray, folder: Path) -> np.ndarray:
+    """16-bit files often hold 10 or 12 bits, so white is the largest value of as many bits as the folder uses."""
+    if (cut := depths == _CUT_TO_8).any() and x[cut].max() < 64:
+        raise DataError(
+            f"{folder} has 16-bit colour images that use only their low bits, which cannot be read; "
+            "save them as 16-bit grey, or scale them to 8 bits"
+        )
+    if not (deep := depths == _DEEP).any():
+        return x
+    white = 2 ** max(8, int(x.max(axis=(1, 2, 3))[deep].max()).bit_length()) - 1
+    x /= np.where(deep, white, 255).astype(np.float32)[:, None, None, None]
+    return as_pixels([x], folder)[0]
+
+
+def _decode(path: Path, side: int | None) -> tuple[np.ndarray, int]:
+    """(channels, height, width), as a viewer shows the image on white, and its depth. One channel if it is grey."""
     mend = f"remove it, or save it as one of {', '.join(_FORMATS)}"
     with reading(path, "an image", mend), Image.open(path, formats=_FORMATS) as opened:
         # A camera's MPO is a JPEG with previews behind it.
         if getattr(opened, "n_frames", 1) > 1 and opened.format != "MPO":
             raise DataError(f"{path} has several frames; save each as a file of its own")
+        depth = _CUT_TO_8 if any(re.search(r";16[BLN]", str(tile.args)) for tile in opened.tile) else _PLAIN
         image = ImageOps.exif_transpose(opened)
         if image.mode.startswith(("I", "F")):
-            values = np.asarray(image)
             if image.mode == "F" or (image.mode == "I" and opened.format == "TIFF"):
                 raise DataError(
                     f"{path} has signed or 32-bit pixels, whose range is unknown; save it with 8 or 16 bits"
                 )
-            image = Image.fromarray(np.rint(values / 257).astype(np.uint8))
+            image = Image.fromarray(np.asarray(image).astype(np.float32))
+            return np.asarray(image.resize((side, side), Image.Resampling.BILINEAR) if side else image)[None], _DEEP
         if image.has_transparency_data:
             image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
         image = image.convert("RGB")
         if side:
             image = image.resize((side, side), Image.Resampling.BILINEAR)
         pixels = np.asarray(image).transpose(2, 0, 1)
-    return pixels[:1] if (pixels == pixels[0]).all() else pixels
+    return pixels[:1] if (pixels == pixels[0]).all() else pixels, depth

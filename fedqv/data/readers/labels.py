@@ -13,6 +13,7 @@ from fedqv.core.errors import DataError
 Where = Callable[[int], str]
 """Names the file and the place of the value at a position."""
 
+MOST_CLASSES = 25_000
 _NUMBER = re.compile(r"[-+]?[0-9]{1,30}([.,][0-9]+)?([eE][-+]?[0-9]{1,2})?")
 _NO_PARTY = {"", "nan", "n/a", "#n/a", "null"}
 _NO_LABEL = _NO_PARTY | {"na", "<na>", "?", "\\n", "#value!", "#ref!", "#div/0!", "#name?"}
@@ -62,14 +63,36 @@ def encode_classes(values: Sequence[Any], where: Where) -> tuple[np.ndarray, lis
             f"{where(0)}: {len(values)} samples have {len(names)} different labels, which look like ids or "
             "measurements; give labels that are classes"
         )
+    if len(names) > MOST_CLASSES:
+        raise DataError(f"{where(0)}: {len(names):,} classes are above the limit of {MOST_CLASSES:,}; are they ids?")
+    return _codes(values, texts, names), names
+
+
+def encode_categories(values: Sequence[Any], where: Where, kind: str = "value") -> tuple[np.ndarray, list[str]]:
+    """Number values that are text, in sorted order."""
+    texts = _texts(values, where, kind, _NO_PARTY)
+    names = sorted(set(texts.values()))
     return _codes(values, texts, names), names
 
 
 def encode_parties(values: Sequence[Any], where: Where) -> tuple[np.ndarray, list[str]]:
     """Number the party ids. They are text, so 07 and 7 are two parties."""
-    texts = _texts(values, where, "party", _NO_PARTY)
-    names = sorted(set(texts.values()))
-    return _codes(values, texts, names), names
+    return encode_categories(values, where, "party")
+
+
+def refuse_placeholders(labels: Sequence[Any], where: Where) -> None:
+    """In a table, a lone dash among labels, or `unknown` among numbers, stands for a label that is missing."""
+    texts = {label: tidy(label) for label in dict.fromkeys(labels)}
+    signs = [label for label, text in texts.items() if not text.strip("-–—._*/")]
+    others = [text for label, text in texts.items() if label not in signs]
+    words = [label for label, text in texts.items() if not _NUMBER.fullmatch(text)]
+    stand_ins = signs if len(others) > 1 and all(any(map(str.isalnum, text)) for text in others) else []
+    if len(words) == 1 < len(texts) - 1 and texts[words[0]].lower() in ("none", "missing", "unknown", "nil"):
+        stand_ins = words
+    for label in stand_ins:
+        raise DataError(
+            f"{where(labels.index(label))}: the label is missing ({texts[label]!r}); fill it in or remove the sample"
+        )
 
 
 def _texts(values: Sequence[Any], where: Where, kind: str, missing: set[str]) -> dict[Any, str]:

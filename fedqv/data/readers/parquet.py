@@ -14,6 +14,7 @@ from fedqv.data.settings import DataSettings
 from fedqv.data.source import reading
 
 _NUMERIC = (pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean, pa.types.is_decimal)
+_TEXT = (pa.types.is_string, pa.types.is_large_string, pa.types.is_dictionary)
 
 
 def read(path: Path, settings: DataSettings) -> Dataset:
@@ -28,8 +29,12 @@ def read(path: Path, settings: DataSettings) -> Dataset:
         def values(column: int) -> pa.ChunkedArray:
             return file.read([schema.names[column]]).column(0)
 
-        x = np.empty((rows, len(columns.features)), dtype=np.float32)
-        for feature, column in enumerate(columns.features):
+        texts = {
+            c: values(c).to_pylist() for c in columns.features if any(is_kind(schema.types[c]) for is_kind in _TEXT)
+        }
+        numbers = [column for column in columns.features if column not in texts]
+        x = np.empty((rows, len(numbers)), dtype=np.float32)
+        for feature, column in enumerate(numbers):
             name, kind = columns.names[column], schema.types[column]
             if not any(is_kind(kind) for is_kind in _NUMERIC):
                 raise DataError(
@@ -44,4 +49,4 @@ def read(path: Path, settings: DataSettings) -> Dataset:
                 )
         parties = [] if columns.party is None else values(columns.party).to_pylist()
         labels = values(columns.label).to_pylist()
-        return table.to_dataset(path, columns, x, labels, parties, lambda row: f"row {row + 1}")
+        return table.to_dataset(path, columns, x, labels, parties, lambda row: f"row {row + 1}", texts)

@@ -1,6 +1,8 @@
 """What CSV and Parquet tables share: which column is what."""
 
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -8,11 +10,15 @@ import numpy as np
 
 from fedqv.core.errors import DataError, suggest
 from fedqv.data.dataset import Dataset, Split, assemble
-from fedqv.data.readers.labels import encode_classes, encode_parties, tidy
+from fedqv.data.limits import check_size
+from fedqv.data.readers.categories import one_hot
+from fedqv.data.readers.labels import encode_classes, encode_parties, refuse_placeholders, tidy
 from fedqv.data.settings import DataSettings
 
 _LABELS = ("label", "class", "target")
-_ROW_NUMBERS = ("", "unnamed: 0", "__index_level_0__")
+# Row numbers and ids can give the label away.
+_ROW_NUMBERS = r"|index|idx|row|row[ _]?(no|num|number)|level_\d+|unnamed: \d+|__index_level_\d+__"
+_NO_FEATURE = re.compile(rf"(?i:{_ROW_NUMBERS}|(.*[ _.-])?(id|uuid|guid)|id[ _.-].*)|.*[a-z]I[Dd]")
 _SUMMARIES = {"total", "totals", "grand total", "sum", "mean", "average"}
 
 
@@ -61,22 +67,23 @@ def choose_columns(path: Path, header: Sequence[str], settings: DataSettings) ->
         raise DataError(f"{path} has {problem} named label, class or target; set data.label_column: {choices}")
     if len(parties) > 1 or parties == labels:
         raise DataError(f"{path}: set data.party_column to one column, other than the label's")
-    taken = {*ignored, *labels, *parties, *matching(*_ROW_NUMBERS)}
-    features = [column for column in range(len(names)) if column not in taken]
+    taken = {*ignored, *labels, *parties}
+    features = [column for column, name in enumerate(names) if column not in taken and not _NO_FEATURE.fullmatch(name)]
     if not features:
         raise DataError(f"{path} has no column left for features; check data.ignore_columns")
-    if ids := [names[column] for column in matching("id") if column in features]:
-        raise DataError(
-            f"{path}: column {ids[0]!r} would be trained on; add it to data.ignore_columns, "
-            "or rename it if it is a feature"
-        )
     return Columns(names, labels[0], parties[0] if parties else None, features)
 
 
 def to_dataset(
-    path: Path, columns: Columns, x: np.ndarray, labels: list[Any], parties: list[Any], place: Callable[[int], str]
+    path: Path,
+    columns: Columns,
+    x: np.ndarray,
+    labels: list[Any],
+    parties: list[Any],
+    place: Callable[[int], str],
+    texts: Mapping[int, list[Any]] | None = None,
 ) -> Dataset:
-    """`place` names a row as the user would look for it."""
+    """`x` holds the features that are numbers, and `texts` the others by column. `place` names a row for the user."""
 
     def where(column: int) -> Callable[[int], str]:
         return lambda row: f"{path}, {place(row)}, column {columns.names[column]!r}"
@@ -84,9 +91,17 @@ def to_dataset(
     for values in filter(None, (labels, parties)):
         if tidy(values[-1]).casefold().rstrip(":") in _SUMMARIES and values.count(values[-1]) == 1:
             raise DataError(f"{path}, {place(len(x) - 1)}: {values[-1]!r} looks like a summary row; remove it")
+    refuse_placeholders(labels, where(columns.label))
     y, classes = encode_classes(labels, where(columns.label))
     party, ids = (None, []) if columns.party is None else encode_parties(parties, where(columns.party))
-    return assemble(path.stem, Split(x, y, party), None, classes, ids)
+    encoded = {column: one_hot(values, where(column)) for column, values in (texts or {}).items()}
+    check_size(4 * (x.size + sum(each.size for each in encoded.values())), f"{path}, decoded,")
+    x = np.concatenate([x, *encoded.values()], axis=1) if encoded else x
+    used = {columns.label, columns.party, *columns.features}
+    left_out = [name for column, name in enumerate(columns.names) if name and column not in used]
+    lists = {"one-hot encoded": [columns.names[column] for column in encoded], "left out": left_out}
+    remark = "; ".join(f"{what}: {', '.join(names)}" for what, names in lists.items() if names)
+    return replace(assemble(path.stem, Split(x, y, party), None, classes, ids), remark=remark)
 
 
 def _hint(name: str, known: list[str]) -> str:
