@@ -6,16 +6,26 @@ from typing import Any
 import yaml
 
 from fedqv._internal.text import encoding_of
+from fedqv.config.scalars import Quoted
 from fedqv.core.errors import ConfigError, require
 
 MAX_BYTES = 256 * 1024
 MAX_DEPTH = 20
 MAX_VALUES = 50_000
 MERGE_TAG = "tag:yaml.org,2002:merge"
+NULL_TAG = "tag:yaml.org,2002:null"
 
 
 class _Loader(yaml.SafeLoader):
-    """Refuses deep nesting, aliases that multiply, and a key given twice, of which YAML would keep the last."""
+    """Refuses deep nesting, aliases that multiply, and a key given twice, of which YAML would keep the last.
+
+    Every word but null stays text, for its setting's type to read.
+    """
+
+    yaml_implicit_resolvers = {  # noqa: RUF012
+        first: [(tag, pattern) for tag, pattern in resolvers if tag in (NULL_TAG, MERGE_TAG)]
+        for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
+    }
 
     def __init__(self, text: str) -> None:
         super().__init__(text)
@@ -41,6 +51,10 @@ class _Loader(yaml.SafeLoader):
             _refuse_repeated_keys(node)
         self.depth -= 1
         return node
+
+    def construct_scalar(self, node: Any) -> Any:
+        text = super().construct_scalar(node)
+        return Quoted(text) if node.style else text
 
     def _limit(self, depth: int) -> None:
         require(depth <= MAX_DEPTH, f"it is nested more than {MAX_DEPTH} levels deep, the limit")

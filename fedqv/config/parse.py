@@ -96,7 +96,7 @@ def _default_model(data: DataSettings) -> str:
 def _part_list(key: str, flat: Mapping[str, Any]) -> tuple[Part, ...]:
     listed = flat.get(key)
     beside = {name: value for name, value in flat.items() if name.startswith(f"{key}.")}
-    if listed is None or listed is False:
+    if listed is None or str(listed).lower() in ("false", "no", "off"):
         require(not beside, f"{key} has arguments but no class; add class_path")
         return ()
     parts = []

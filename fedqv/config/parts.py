@@ -17,8 +17,10 @@ from fedqv.aggregators import AGGREGATORS
 from fedqv.aggregators.base import Aggregator
 from fedqv.attacks import ATTACKS
 from fedqv.attacks.base import Attack
+from fedqv.config.factories import Factory
 from fedqv.core.errors import ConfigError
 from fedqv.models import MODELS
+from fedqv.models.handling import duplicate
 
 # Constructor arguments of a model that come from the data, not from the config.
 FROM_DATA = ("shape", "classes", "num_classes")
@@ -50,6 +52,8 @@ class Parameter(NamedTuple):
 @cache
 def parameters(cls: type) -> dict[str, Parameter]:
     """A constructor's named arguments, with its ancestors' where it passes `**kwargs` on. `**` stands for any other."""
+    if issubclass(cls, Factory):
+        return {name: Parameter(*each) for name, each in cls.signature().items()}
     found: dict[str, Parameter] = {}
     for ancestor in cls.__mro__:
         if ancestor in (object, nn.Module) or not inspect.isfunction(init := vars(ancestor).get("__init__")):
@@ -99,7 +103,7 @@ class Part:
         """A new object. It is given those of `from_data` that its constructor names."""
         with blame(f"{self.class_path}()"):
             if self.prototype is not None:
-                return copy.deepcopy(self.prototype)
+                return duplicate(self.prototype)
             arguments = {name: value for name, value in from_data.items() if name in parameters(self.cls)}
             for name, value in self.arguments.items():
                 arguments[name] = value.build() if isinstance(value, Part) else copy.deepcopy(value)

@@ -11,6 +11,7 @@ from torch import nn
 from fedqv._internal.arguments import RemembersArguments
 from fedqv._internal.user_code.fingerprint import state_digest
 from fedqv._internal.user_code.importing import import_class
+from fedqv.config.factories import as_class
 from fedqv.config.parts import CATALOGUES, FROM_DATA, PYTHON_OBJECT, Part, is_plain, parameters
 from fedqv.config.values import alternatives, typed
 from fedqv.core.errors import ConfigError, FedQVError, require, suggest
@@ -86,16 +87,19 @@ def find_class(key: str, base: type, chosen: Any) -> type:
         catalogue = next((names for kind, names in CATALOGUES.items() if issubclass(base, kind)), {})
         by_spelling = {_spelling(name): cls for name, cls in catalogue.items()}
         if re.search(r"\w[.:]\w", chosen):
-            cls = import_class(key, chosen)
+            cls = import_class(key, chosen, or_function=base is nn.Module)
         elif _spelling(chosen) in by_spelling:
             cls = by_spelling[_spelling(chosen)]
         else:
             raise ConfigError(f"unknown {key} '{chosen}'; {suggest(chosen, catalogue)} (Your own is `file.Class`.)")
+    elif inspect.isfunction(chosen) and base is nn.Module:
+        cls = chosen
     elif inspect.isclass(chosen) or isinstance(chosen, base):
         cls = chosen if inspect.isclass(chosen) else type(chosen)
     else:
         mend = "; for several runs, put the list under `grid`" if isinstance(chosen, list) else ""
         raise ConfigError(f"{key} must name a class, not {chosen!r}{mend}")
+    cls = as_class(cls) if inspect.isfunction(cls) else cls
     require(issubclass(cls, base), f"{key}: {cls.__name__} must be a subclass of {base.__name__}")
     return cls
 

@@ -6,7 +6,7 @@ from typing import Literal
 from fedqv.aggregators import FedQV
 from fedqv.attacks import NoAttack
 from fedqv.config.parts import Part
-from fedqv.core.errors import require
+from fedqv.core.errors import require, require_within
 from fedqv.data.settings import DataSettings
 from fedqv.local.settings import LocalSettings
 from fedqv.models import CNN
@@ -89,9 +89,10 @@ class Settings:
     out: str = "runs"
 
     def __post_init__(self) -> None:
-        require(self.rounds >= 1, f"rounds must be at least 1, not {self.rounds}")
+        require_within("rounds", self.rounds, 1, 10**7)
         require(self.seed >= 0, f"seed must be 0 or more, not {self.seed}")
-        require(self.workers is None or self.workers >= 1, f"workers must be at least 1, not {self.workers}")
+        require_within("seed", self.seed, 0, 2**128 - 1)
+        require_within("workers", self.workers, 1, 4096)
         require(bool(self.out), "out must name a folder")
         require(self.per_round >= 1, f"per_round must be at least 1, not {self.per_round}")
         require(

@@ -2,12 +2,14 @@
 
 import os
 import types
+from collections.abc import Mapping
 from functools import cache
 from typing import Any, Literal, Union, get_args, get_origin
 
 import numpy as np
 from jsonargparse import ArgumentError, ArgumentParser
 
+from fedqv.config.scalars import read_word
 from fedqv.core.errors import ConfigError, suggest
 
 _WORDS = {int: "a whole number", float: "a number", bool: "true or false", str: "text", type(None): "null"}
@@ -25,14 +27,14 @@ def typed(key: str, value: Any, hint: Any) -> Any:
     0.001
     """
     options = alternatives(hint)
-    value = _from_python(value)
-    if value is None and (type(None) in options or hint is Any):
-        return None
-    if hint is Any and not isinstance(value, str):
+    value = _read_words(key, _from_python(value), hint)
+    if hint is Any or (value is None and type(None) in options) or (isinstance(value, str) and str in options):
         return value
     choices = [choice for option in options if get_origin(option) is Literal for choice in get_args(option)]
-    # In turn: as given; `out: 2024`, where YAML saw a number; `rounds: 100.0`.
+    # In turn: as given; `out=2024` from Python; `rounds: 100.0`.
     readings = [value, str(value) if type(value) in (int, float) and str in options else None, _whole(value)]
+    if _has_stray_text(value, hint):  # jsonargparse would read it as YAML does, in base 8 or 60.
+        readings = []
     for reading in readings:
         try:
             if reading is not None:
@@ -43,6 +45,36 @@ def typed(key: str, value: Any, hint: Any) -> Any:
         raise ConfigError(f"{key} cannot be '{value}'; {suggest(value, map(str, choices))}")
     mend = "; for several runs, put the list under `grid`" if isinstance(value, list) and hint in _WORDS else ""
     raise ConfigError(f"{key} must be {_in_words(hint)}, not {'empty' if value is None else repr(value)}{mend}")
+
+
+def _read_words(key: str, value: Any, hint: Any) -> Any:
+    if isinstance(value, str):
+        choices = [each for option in alternatives(hint) if get_origin(option) is Literal for each in get_args(option)]
+        return str(value) if value in choices else read_word(key, value, (*alternatives(hint), *map(type, choices)))
+    if isinstance(value, dict):
+        return {name: _read_words(key, item, _item_hint(hint)) for name, item in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(_read_words(key, item, _item_hint(hint)) for item in value)
+    return value
+
+
+def _item_hint(hint: Any) -> Any:
+    """What the items of a list, or the values of a mapping, may be."""
+    containers = [option for option in alternatives(hint) if get_args(option) and get_origin(option) is not Literal]
+    items = [get_args(each)[-1:] if _is_mapping(each) else get_args(each) for each in containers]
+    hints = tuple(item for each in items for item in each if item is not ...)
+    return Union[hints] if hints else Any  # noqa: UP007
+
+
+def _is_mapping(hint: Any) -> bool:
+    return isinstance(get_origin(hint), type) and issubclass(get_origin(hint), Mapping)
+
+
+def _has_stray_text(value: Any, hint: Any) -> bool:
+    """Whether a word is left where only a number or a truth value may stand."""
+    if isinstance(value, list | tuple):
+        return any(_has_stray_text(item, _item_hint(hint)) for item in value)
+    return isinstance(value, str) and set(alternatives(hint)) <= {int, float, bool, type(None)}
 
 
 def _from_python(value: Any) -> Any:

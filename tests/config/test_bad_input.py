@@ -36,6 +36,14 @@ BAD_FLAGS = [
     ("--shard 0/4", "K/N"),
     ("--executor rey", "did you mean 'ray'"),
     ("--grid.seed [0,-1]", "seed must be 0 or more"),
+    ("--model resnet18 --data.parties 3000 --per_round 3000", "needs at least 134"),
+    ("--model mlp --model.width 100000 --model.depth 100", "needs at least 3,960"),
+    ("--model mlp --model.width 1000000", "width is above its limit of 100,000"),
+    ("--data.image_size 2000", "data.image_size is above its limit of 1,024"),
+    ("--local.epochs 10000000000", "local.epochs is above its limit of 10,000"),
+    ("--workers 100000", "workers is above its limit of 4,096"),
+    ("--seed " + "9" * 400, "seed has 400 digits"),
+    ("--seed " + "9" * 50, "seed is above its limit"),
     ("--trainer.callbacks [EarlyStoping]", "did you mean 'EarlyStopping'"),
 ]
 BAD_FILES = [
@@ -47,6 +55,9 @@ BAD_FILES = [
     ("grid:\n  seed: []\n", "grid.seed is empty"),
     ("grid:\n  sed: [1]\n", "did you mean 'seed'"),
     ("rounds:\n", "not empty"),
+    ("rounds: 1.000\n", "could be 1 or 1000"),
+    ("rounds: 1:30\n", "rounds must be a whole number"),
+    ("rounds: 0x10\n", "rounds must be a whole number"),
     ("rounds: !!python/object/apply:int [3]\n", "not valid YAML"),
     ("rounds: " + "[" * 5000, "nested more than 20"),
     ("a: &a [*a]\n", "nested more than 20"),
@@ -66,7 +77,8 @@ def assert_refused(result, folder, words):
 
 
 @pytest.mark.parametrize(("flags", "words"), BAD_FLAGS)
-def test_a_bad_flag_gets_one_line(cli, folder, flags, words):
+def test_a_bad_flag_gets_one_line(cli, folder, monkeypatch, flags, words):
+    monkeypatch.setenv("FEDQV_MAX_MEMORY_GB", "100")
     assert_refused(cli("fit", *flags.split()), folder, words)
 
 

@@ -15,6 +15,7 @@ from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from fedqv._internal.user_code.blame import is_library_file
@@ -85,7 +86,7 @@ class Fingerprint:
         if isinstance(thing, _CONSTANTS):
             yield repr(thing)
         elif isinstance(thing, Tensor | np.ndarray):
-            array = thing.detach().cpu().double().numpy() if isinstance(thing, Tensor) else thing
+            array = _numbers(thing) if isinstance(thing, Tensor) else thing
             yield f"{array.shape}{hashlib.sha256(array.tobytes()).hexdigest()}"
         elif isinstance(thing, set | frozenset):
             yield from sorted(map(self.state, thing))
@@ -112,6 +113,11 @@ def fixed_values(function: FunctionType) -> dict[str, Any]:
     used = {name: function.__globals__.get(name) for name in sorted(_names(function.__code__))}
     used |= inspect.getclosurevars(function).nonlocals
     return {name: value for name, value in used.items() if is_code_or_constant(value)}
+
+
+def _numbers(tensor: Tensor) -> np.ndarray:
+    dense = tensor.detach().cpu().to_dense()
+    return dense.to(torch.complex128 if dense.is_complex() else torch.float64).numpy()
 
 
 def _digest(pieces: list[str]) -> str:

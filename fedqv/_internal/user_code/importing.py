@@ -3,6 +3,8 @@
 import importlib
 import inspect
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.machinery import PathFinder, SourceFileLoader
 from pathlib import Path
 from types import CodeType, ModuleType
@@ -36,12 +38,12 @@ class _UserFinder:
         return spec
 
 
-def import_class(key: str, class_path: str) -> type:
+def import_class(key: str, class_path: str, or_function: bool = False) -> Any:
     """The class at `module.Class`. The module may be a file in the current folder."""
     module_name, _, name = class_path.replace(".py:", ".").replace(":", ".").replace("/", ".").rpartition(".")
     module = import_user_module(key, module_name.strip("."))
     found = getattr(module, name, None)
-    if not inspect.isclass(found):
+    if not (inspect.isclass(found) or (or_function and inspect.isfunction(found))):
         classes = [known for known, member in vars(module).items() if inspect.isclass(member)]
         raise ConfigError(f"{key}: {module_name} has no class '{name}'; {suggest(name, classes)}")
     return found
@@ -85,3 +87,24 @@ def _forget_if_outdated(name: str) -> None:
     if any(file.stat().st_mtime > _IMPORTED_AT for file in files.values()):
         for used in files:
             sys.modules.pop(used, None)
+
+
+@contextmanager
+def forbidding_code_in(folder: Path, mend: str) -> Iterator[None]:
+    """Refuse every import that would run a file from inside the folder."""
+
+    class Guard:
+        @staticmethod
+        def find_spec(name: str, path: Any = None, target: Any = None) -> None:
+            spec = PathFinder.find_spec(name, path)
+            if spec and spec.origin and is_inside(Path(spec.origin).absolute()):
+                raise ConfigError(f"{spec.origin} is code from inside the run's folder; {mend}")
+
+    def is_inside(file: Path) -> bool:
+        return any(parent.exists() and parent.samefile(folder) for parent in file.parents)
+
+    sys.meta_path.insert(sys.meta_path.index(PathFinder), Guard)
+    try:
+        yield
+    finally:
+        sys.meta_path.remove(Guard)
