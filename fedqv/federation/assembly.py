@@ -1,33 +1,15 @@
 """Building a run's objects from its settings, and checking that they fit together."""
 
-import torch
-from torch import Tensor, nn
-
 from fedqv._internal.user_code.blame import blame
 from fedqv.aggregators.base import Aggregator
-from fedqv.config.parts import Part
 from fedqv.config.settings import Settings
-from fedqv.core.errors import PluginError, require
-from fedqv.core.randomness import seeded_globals, stream_key
+from fedqv.core.errors import require
 from fedqv.data import Dataset, FederatedData
+from fedqv.federation.initial_model import build_model
 from fedqv.federation.module import Federation
 from fedqv.local.engines.choice import EngineChoice
-from fedqv.models.flat import trainable
+from fedqv.models.handling import takes_only_integers
 from fedqv.privacy import secure
-
-
-def build_model(part: Part, dataset: Dataset, seed: int) -> nn.Module:
-    """The initial model. It is tried on two samples, which also gives lazy layers their shape."""
-    name = f"the model {part.class_path}"
-    with seeded_globals(stream_key(seed, "model")):
-        model = part.build(shape=dataset.shape, classes=dataset.classes, num_classes=dataset.classes)
-        with blame(f"{name}, on a batch of shape {(2, *dataset.shape)},"), torch.no_grad():
-            logits = model.eval()(torch.zeros(2, *dataset.shape))
-    if not isinstance(logits, Tensor) or logits.shape != (2, dataset.classes):
-        found = f"shape {tuple(logits.shape)}" if isinstance(logits, Tensor) else type(logits).__name__
-        raise PluginError(f"{name} must return logits of shape {(2, dataset.classes)} for 2 samples, not {found}")
-    require(bool(trainable(model)), f"{name} has no trainable parameters")
-    return model.train()
 
 
 def build_aggregator(settings: Settings) -> Aggregator:
@@ -56,7 +38,7 @@ def check_parts(settings: Settings, dataset: Dataset) -> None:
 
 def build_federation(settings: Settings, dataset: Dataset, choice: EngineChoice, threads: int = 1) -> Federation:
     """A run's data, model, engine and rule, ready for a Trainer."""
-    data = FederatedData(settings.data, settings.seed, dataset)
     model = build_model(settings.model, dataset, settings.seed)
+    data = FederatedData(settings.data, settings.seed, dataset, takes_only_integers(model, dataset.shape))
     engine = choice.build(model, settings.local, threads)
     return Federation(settings, data, model, engine, build_aggregator(settings))

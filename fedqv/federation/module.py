@@ -21,7 +21,7 @@ from fedqv.federation.evaluation import Evaluation, measured_trigger
 from fedqv.federation.rows import Row, round_summary, vote_rows
 from fedqv.federation.sampling import choose_attackers, sample_parties
 from fedqv.local.engine import Engine, Job, Trained
-from fedqv.models.flat import FlatModel, flatten, load_flat, trainable
+from fedqv.models.flat import FlatModel, SentBuffers, flatten, load_flat, trainable
 from fedqv.privacy import protect
 
 
@@ -75,15 +75,16 @@ class Federation(LightningModule):
             return
         start = flatten(self.model)
         update = outcome.update.detach().to("cpu", torch.float32)
-        buffers = start.buffers if outcome.buffers is None else outcome.buffers
+        buffers = self._sent_buffers.adopted(outcome.buffers)
         load_flat(self.model, FlatModel(start.parameters + update, buffers, self._counters.amax(dim=0)))
         if update.any():
             self.last_update = update.clone()
 
     def on_train_batch_end(self, outputs: Any, batch: Any, batch_idx: int) -> None:
-        malicious = self.adversary.among(self._claims.parties.tolist())
+        parties = self._claims.parties.tolist()
+        malicious, acting = self.adversary.among(parties), self.adversary.acting(parties, self._claims.round)
         self.vote_rows = vote_rows(self._claims, self._outcome, malicious)
-        row = {"round": self._claims.round, **self.evaluate(), **round_summary(self._outcome, malicious, self._losses)}
+        row = {"round": self._claims.round, **self.evaluate(), **round_summary(self._outcome, acting, self._losses)}
         with blame(f"{type(self.aggregator).__name__}.metrics"):
             row |= {name: float(value) for name, value in self.aggregator.metrics().items() if name not in row}
         self.metrics_row = row
@@ -153,7 +154,7 @@ class Federation(LightningModule):
         return trained
 
     def _honest_reports(self, round: int, parties: list[int], start: FlatModel, trained: Trained) -> Reports:
-        ids = torch.tensor(parties)
+        ids, self._sent_buffers = torch.tensor(parties), SentBuffers(start.buffers, trained.buffers)
         updates = trained.parameters.sub_(start.parameters)
         updates = protect(updates, ids, self.settings.privacy, self.settings.seed, round)
         return Reports(
@@ -164,7 +165,7 @@ class Federation(LightningModule):
             global_model=start.parameters.clone(),
             round=round,
             seed=self.settings.seed,
-            buffers=trained.buffers if trained.buffers.numel() else None,
+            buffers=self._sent_buffers.reported,
             layers=tuple(parameter.numel() for parameter in trainable(self.model)),
             server_update=self._server_update(round, start),
         )

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from fedqv.local.settings import LocalSettings
 from fedqv.models.flat import trainable
+from fedqv.models.handling import main_logits
 
 
 class Party(LightningModule):
@@ -31,7 +32,7 @@ class Party(LightningModule):
         losses = []
         for x, y in zip(*(tensor.split(self.local.batch_size) for tensor in epoch), strict=True):
             optimizer.zero_grad()
-            loss = F.cross_entropy(self.model(x), y)
+            loss = F.cross_entropy(main_logits(self.model(x)), y)
             self.manual_backward(loss)
             optimizer.step()
             torch.clear_autocast_cache()  # Mixed precision would go on using its copies of the old weights.

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from fedqv.core.errors import require
+from fedqv.core.errors import require, require_within
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class LocalSettings:
     repeatable: bool = True
 
     def __post_init__(self) -> None:
-        require(self.epochs >= 1, f"local.epochs must be at least 1, not {self.epochs}")
-        require(self.batch_size >= 1, f"local.batch_size must be at least 1, not {self.batch_size}")
+        require_within("local.epochs", self.epochs, 1, 10_000)
+        require_within("local.batch_size", self.batch_size, 1, 2**63 - 1)
         require(0 < self.lr < float("inf"), f"local.lr must be a positive number, not {self.lr}")
         require(0 <= self.momentum < 1, f"local.momentum must be at least 0 and below 1, not {self.momentum}")

@@ -6,6 +6,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+# Beyond this a value would not survive encryption. Masks use such numbers in place of infinity.
+_LARGEST_ORDINARY = 2.0**20
+
 
 class FlatModel(NamedTuple):
     """A model's state as three vectors."""
@@ -13,9 +16,27 @@ class FlatModel(NamedTuple):
     parameters: Tensor
     """(d,) float32: the trainable parameters."""
     buffers: Tensor
-    """(b,) float32: the floating buffers, such as BatchNorm statistics."""
+    """(b,) float32: the floating buffers, such as BatchNorm statistics. A complex number takes two places."""
     counters: Tensor
     """(c,) int64: the other buffers, such as BatchNorm's count of batches."""
+
+
+class SentBuffers:
+    """The parties' floating buffers in a round, with their constants set aside, so that no rule can alter those.
+
+    Attributes:
+        reported: (n, b) for the rule, with 0 for a constant such as a mask's −∞; None if the model has no buffers.
+    """
+
+    def __init__(self, start: Tensor, sent: Tensor) -> None:
+        same, extreme = (sent == start) | (sent.isnan() & start.isnan()), ~(start.abs() <= _LARGEST_ORDINARY)
+        # One party that alters a mask must not make everyone else's look infinite.
+        self._start, self._constant = start, torch.where(start.isfinite(), same.all(dim=0), same.any(dim=0))
+        self.reported = sent.masked_fill(self._constant & extreme, 0) if sent.numel() else None
+
+    def adopted(self, combined: Tensor | None) -> Tensor:
+        """The global model's new buffers, given the rule's."""
+        return self._start if combined is None else torch.where(self._constant, self._start, combined)
 
 
 def trainable(model: nn.Module) -> list[Tensor]:
@@ -25,24 +46,39 @@ def trainable(model: nn.Module) -> list[Tensor]:
 
 def flatten(model: nn.Module) -> FlatModel:
     """A copy of the model's state, on the CPU."""
-    parameters, buffers, counters = _parts(model)
-    return FlatModel(_join(parameters, torch.float32), _join(buffers, torch.float32), _join(counters, torch.int64))
+    return FlatModel(*map(join, _parts(model), (torch.float32, torch.float32, torch.int64)))
 
 
-@torch.no_grad()
 def load_flat(model: nn.Module, flat: FlatModel) -> None:
     """Copy the state in. Unlike `vector_to_parameters`, the model does not alias the vectors afterwards."""
     for tensors, vector in zip(_parts(model), flat, strict=True):
-        for tensor, values in zip(tensors, vector.split([tensor.numel() for tensor in tensors]), strict=True):
-            tensor.copy_(values.view(tensor.shape))
+        write(tensors, vector)
+
+
+def is_floating(tensor: Tensor) -> bool:
+    """Whether a buffer is one of those that rules combine."""
+    return tensor.is_floating_point() or tensor.is_complex()
+
+
+def join(tensors: Iterable[Tensor], dtype: torch.dtype) -> Tensor:
+    """The tensors' numbers as one vector on the CPU."""
+    pieces = [_real(tensor).reshape(-1).to(dtype) for tensor in tensors]
+    return torch.cat(pieces).cpu() if pieces else torch.zeros(0, dtype=dtype)
+
+
+def write(tensors: Iterable[Tensor], vector: Tensor) -> None:
+    """Undo `join`. A tensor that has not changed keeps the digits that float32 lacks."""
+    targets = list(map(_real, tensors))
+    for target, values in zip(targets, vector.split([target.numel() for target in targets]), strict=True):
+        if not (target.dtype == torch.float64 and torch.equal(target.to(values).flatten(), values)):
+            target.copy_(values.view(target.shape))
+
+
+def _real(tensor: Tensor) -> Tensor:
+    return torch.view_as_real(tensor.detach()) if tensor.is_complex() else tensor.detach()
 
 
 def _parts(model: nn.Module) -> tuple[list[Tensor], list[Tensor], list[Tensor]]:
-    buffers = list(model.buffers())
-    floating = [buffer for buffer in buffers if buffer.is_floating_point()]
-    return trainable(model), floating, [buffer for buffer in buffers if not buffer.is_floating_point()]
-
-
-def _join(tensors: Iterable[Tensor], dtype: torch.dtype) -> Tensor:
-    pieces = [tensor.detach().reshape(-1).to(dtype) for tensor in tensors]
-    return torch.cat(pieces).cpu() if pieces else torch.zeros(0, dtype=dtype)
+    # A sparse or quantised buffer, such as a graph's edges, is not sent.
+    buffers = [buffer for buffer in model.buffers() if buffer.layout == torch.strided and not buffer.is_quantized]
+    return trainable(model), list(filter(is_floating, buffers)), [each for each in buffers if not is_floating(each)]

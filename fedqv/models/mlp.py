@@ -4,7 +4,7 @@ import math
 
 from torch import nn
 
-from fedqv.core.errors import require
+from fedqv.core.errors import require_within
 
 
 class MLP(nn.Sequential):
@@ -23,8 +23,8 @@ class MLP(nn.Sequential):
     """
 
     def __init__(self, shape: tuple[int, ...], classes: int, width: int = 64, depth: int = 2) -> None:
-        require(width >= 1, f"width must be at least 1, not {width}")
-        require(depth >= 0, f"depth is the number of hidden layers and cannot be {depth}")
+        require_within("width", width, 1, 100_000)
+        require_within("depth", depth, 0, 1000)
         inputs = math.prod(shape)
         hidden: list[nn.Module] = []
         for _ in range(depth):

@@ -8,6 +8,7 @@ from typing import Any
 
 from lightning import Callback, Trainer
 
+from fedqv._internal.text import no_formula
 from fedqv.federation.rows import Row
 
 
@@ -35,7 +36,7 @@ def as_csv(rows: list[Row]) -> str:
     """Numbers at full precision, and `nan` where a row has none."""
     text = io.StringIO()
     columns = list(dict.fromkeys(name for row in rows for name in row))
-    writer = csv.DictWriter(text, columns, restval=math.nan, lineterminator="\n")
-    writer.writeheader()
-    writer.writerows(rows)
+    lines: list[list[Any]] = [columns, *([row.get(name, math.nan) for name in columns] for row in rows)]
+    cells = ([no_formula(cell) if isinstance(cell, str) else cell for cell in line] for line in lines)
+    csv.writer(text, lineterminator="\n").writerows(cells)
     return text.getvalue()

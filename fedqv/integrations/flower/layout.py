@@ -6,7 +6,7 @@ from flwr.app import Array, ArrayRecord
 from torch import Tensor, nn
 
 from fedqv.core.errors import ConfigError, FedQVError, require
-from fedqv.models.flat import FlatModel
+from fedqv.models.flat import FlatModel, is_floating, join, write
 
 State = dict[str, Tensor]
 
@@ -28,8 +28,8 @@ class Layout:
         buffers = {name: value for name, value in own.items() if not isinstance(value, nn.Parameter)}
         self._parts = (
             [name for name, value in own.items() if name not in buffers and value.requires_grad],
-            [name for name, value in buffers.items() if value.is_floating_point()],
-            [name for name, value in buffers.items() if not value.is_floating_point()],
+            [name for name, value in buffers.items() if is_floating(value)],
+            [name for name, value in buffers.items() if not is_floating(value)],
         )
         self.layers = tuple(state[name].numel() for name in self._parts[0])
         require(bool(self.layers), f"the model {type(model).__name__} has no trainable parameter; unfreeze some")
@@ -43,18 +43,15 @@ class Layout:
         return {name: self._tensor(name, arrays[name]) for name in self._forms}
 
     def flatten(self, state: State) -> FlatModel:
-        def join(names: list[str], dtype: torch.dtype) -> Tensor:
-            pieces = [state[name].detach().reshape(-1).to("cpu", dtype) for name in names]
-            return torch.cat(pieces) if pieces else torch.zeros(0, dtype=dtype)
-
-        return FlatModel(*map(join, self._parts, (torch.float32, torch.float32, torch.int64)))
+        tensors = ([state[name].cpu() for name in names] for names in self._parts)
+        return FlatModel(*map(join, tensors, (torch.float32, torch.float32, torch.int64)))
 
     def updated(self, state: State, flat: FlatModel) -> State:
         """The state with the vectors written into it. Frozen parameters stay as they are."""
         new = dict(state)
         for names, vector in zip(self._parts, flat, strict=True):
-            for name, values in zip(names, vector.split([state[name].numel() for name in names]), strict=True):
-                new[name] = values.view(state[name].shape).to(state[name].dtype)
+            new |= {name: state[name].clone() for name in names}
+            write([new[name] for name in names], vector)
         return {name: new[source] for name, source in self._source.items()}
 
     def _tensor(self, name: str, array: Array) -> Tensor:
@@ -75,7 +72,7 @@ def _form(name: str, value: object) -> tuple[tuple[int, ...], np.dtype]:
     if isinstance(value, Tensor):
         kind = str(value.dtype)
         try:
-            if not value.is_complex():
+            if not (value.is_complex() and value.requires_grad):
                 return tuple(value.shape), torch.empty(0, dtype=value.dtype).numpy().dtype
         except TypeError:  # NumPy has no bfloat16.
             pass

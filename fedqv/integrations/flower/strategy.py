@@ -33,7 +33,7 @@ from fedqv.integrations.flower.replies import (
     read_replies,
     read_trained,
 )
-from fedqv.models.flat import FlatModel
+from fedqv.models.flat import FlatModel, SentBuffers
 
 if TYPE_CHECKING:
     from fedqv.aggregators.base import Aggregator
@@ -167,7 +167,7 @@ class AggregatorStrategy(Strategy):
         trained, problems = read_replies(self._nodes, replies, partial(read_trained, layout=self._layout))
         start = self._layout.flatten(self._state)
         with seeded_globals(stream_key(self.seed, "plug-ins", server_round)):
-            reports = self._reports(server_round, start, trained)
+            reports, buffers = self._reports(server_round, start, trained)
             outcome = self.aggregator(reports)
         for node, screened in zip(self._nodes, outcome.details["screened"].tolist(), strict=True):
             if screened:
@@ -184,7 +184,7 @@ class AggregatorStrategy(Strategy):
             return None, MetricRecord(metrics)
         adopted = FlatModel(
             start.parameters + outcome.update,
-            start.buffers if outcome.buffers is None else outcome.buffers,
+            buffers.adopted(outcome.buffers),
             torch.stack([reply.model.counters for reply in sound]).amax(dim=0),
         )
         return ArrayRecord(self._layout.updated(self._state, adopted)), MetricRecord(metrics)
@@ -214,11 +214,12 @@ class AggregatorStrategy(Strategy):
                 f"the global arrays do not fit the model: {error}; start from ArrayRecord(model.state_dict())"
             ) from error
 
-    def _reports(self, round: int, start: FlatModel, trained: dict[int, Trained]) -> Reports:
+    def _reports(self, round: int, start: FlatModel, trained: dict[int, Trained]) -> tuple[Reports, SentBuffers]:
         # A node without a usable reply keeps its row: the aggregator screens it, and still states its budget.
         absent = Trained(start, {SIZE: math.nan, SCORE: math.nan})
         rows = [trained.get(node, absent) for node in self._nodes]
-        return Reports(
+        buffers = SentBuffers(start.buffers, torch.stack([row.model.buffers for row in rows]))
+        reports = Reports(
             updates=torch.stack([row.model.parameters for row in rows]).sub_(start.parameters),
             sizes=torch.tensor([row.metrics[SIZE] for row in rows], dtype=torch.float64),
             scores=torch.tensor([row.metrics[SCORE] for row in rows], dtype=torch.float64),
@@ -227,10 +228,11 @@ class AggregatorStrategy(Strategy):
             global_model=start.parameters.clone(),
             round=round,
             seed=self.seed,
-            buffers=torch.stack([row.model.buffers for row in rows]) if len(start.buffers) else None,
+            buffers=buffers.reported,
             layers=self._layout.layers,
             server_update=self._server_update(round, start),
         )
+        return reports, buffers
 
     def _server_update(self, round: int, start: FlatModel) -> Tensor | None:
         if self.server_train_fn is None or not self.aggregator.needs_server_update:

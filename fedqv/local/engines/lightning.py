@@ -12,6 +12,7 @@ from fedqv.local.engines.shared import Batches, LocalTrainer, Predictor, collect
 from fedqv.local.party import Party
 from fedqv.local.settings import LocalSettings
 from fedqv.models.flat import FlatModel, flatten, load_flat, trainable
+from fedqv.models.handling import training_switch
 
 
 class LightningEngine:
@@ -20,7 +21,7 @@ class LightningEngine:
     def __init__(self, model: nn.Module, local: LocalSettings, accelerator: str = "cpu") -> None:
         model = own_copy(model)
         self.module = model if isinstance(model, LightningModule) else Party(model, local)
-        self.local = local
+        self.local, self.to_training = local, training_switch(model)
         self.steps = _Steps()
         self.runner = LocalTrainer(local, accelerator, callbacks=[self.steps])
         self.trainer, self.device = self.runner.trainer, self.runner.device
@@ -34,7 +35,7 @@ class LightningEngine:
 
     def _train_party(self, start: FlatModel, job: Job) -> tuple[Tensor, ...]:
         load_flat(self.module, start)
-        self.module.train()
+        self.to_training()
         self.steps.begin(self.module, job.gradient_mask, self.device)
         batches = Batches(job, self.local, self.trainer, whole_epochs=isinstance(self.module, Party))
         self.runner.fit(self.module, batches, job.key)

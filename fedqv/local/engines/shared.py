@@ -1,6 +1,5 @@
 """What the engines that run under a Trainer have in common."""
 
-import copy
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -15,13 +14,14 @@ from fedqv.local.engine import Job, Trained
 from fedqv.local.engines import devices
 from fedqv.local.settings import LocalSettings
 from fedqv.models.flat import FlatModel, load_flat
+from fedqv.models.handling import duplicate, main_logits
 
 EVALUATION_BATCH = 250
 
 
 def own_copy(model: nn.Module) -> nn.Module:
     """A copy for an engine to train, in the memory format that the model asks for."""
-    model = copy.deepcopy(model)
+    model = duplicate(model)
     if getattr(model, "channels_last", False):
         model.to(memory_format=torch.channels_last)
     return model
@@ -47,8 +47,12 @@ class LocalTrainer:
         self.device = self.trainer.strategy.root_device
 
     def fit(self, module: LightningModule, batches: Iterable[Any], key: int) -> None:
-        # Without this a reused Trainer believes that its epochs are over, and trains no step.
-        self.trainer.fit_loop.epoch_progress.reset()
+        # Without this a reused Trainer believes that its epochs are over, and `global_step` runs on.
+        steps = self.trainer.fit_loop.epoch_loop
+        optimisers = steps.automatic_optimization.optim_progress, steps.manual_optimization.optim_step_progress
+        for count in self.trainer.fit_loop.epoch_progress, steps.batch_progress, steps.scheduler_progress, *optimisers:
+            count.reset()
+        steps._batches_that_stepped = 0
         precision = self.trainer.precision_plugin
         if isinstance(precision, MixedPrecision) and precision.scaler is not None:
             precision.scaler = torch.amp.GradScaler(precision.device)
@@ -91,4 +95,5 @@ class Predictor:
     def _logits(self, view: Tensor) -> Tensor:
         if view not in self._moved:
             self._moved[view] = view.to(self.device)
-        return torch.cat([self.module(batch) for batch in self._moved[view].split(EVALUATION_BATCH)]).float().cpu()
+        batches = self._moved[view].split(EVALUATION_BATCH)
+        return torch.cat([main_logits(self.module(batch)) for batch in batches]).float().cpu()

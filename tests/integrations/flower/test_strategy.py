@@ -14,6 +14,7 @@ from flwr.serverapp.strategy import Strategy
 from fedqv.aggregators import AGGREGATORS, FedAvg, FedQV, FLTrust, MultiKrum, Reputation
 from fedqv.core.errors import ConfigError, PluginError
 from fedqv.integrations.flower import AggregatorStrategy, exchange, train_reply
+from tests.federation.test_own_models import CONSTANTS
 from tests.integrations.flower.fakes import NODES, FakeGrid, assert_same_model, honest, network, run, size_of, train
 from tests.integrations.flower.simulator import simulate_round
 
@@ -213,3 +214,16 @@ def test_a_run_that_cannot_work_is_refused_before_anything_is_sent():
 def test_a_faulty_server_hook_is_named(hook):
     with pytest.raises(PluginError, match=r"^server_train_fn"):
         run(FLTrust(), server_train_fn=hook)
+
+
+def test_constant_buffers_come_through_untouched(monkeypatch):
+    def with_constants():
+        model = network()
+        for name, value in CONSTANTS.items():
+            model.register_buffer(name, value.clone())
+        return model
+
+    plain = run(FedAvg(), rounds=2)[1].arrays.to_torch_state_dict()
+    monkeypatch.setattr("tests.integrations.flower.fakes.network", with_constants)
+    found = run(FedAvg(), rounds=2)[1].arrays.to_torch_state_dict()
+    torch.testing.assert_close(dict(found), dict(plain) | CONSTANTS, rtol=0, atol=0, equal_nan=True)

@@ -1,6 +1,5 @@
 """The engine, and the LightningModule that it trains."""
 
-import copy
 import math
 from collections.abc import Sequence
 
@@ -17,6 +16,7 @@ from fedqv.local.engines.stacked.stack import Stack
 from fedqv.local.engines.traced.support import obstacle_to_replay
 from fedqv.local.settings import LocalSettings
 from fedqv.models.flat import FlatModel, flatten
+from fedqv.models.handling import duplicate, training_switch
 
 
 class StackedParties(LightningModule):
@@ -58,7 +58,8 @@ class StackedEngine:
     def __init__(self, model: nn.Module, local: LocalSettings, accelerator: str = "cpu") -> None:
         self.local = local
         self.runner = LocalTrainer(local, accelerator)
-        self.model = copy.deepcopy(model).to(self.runner.device)
+        self.model = duplicate(model).to(self.runner.device)
+        self.to_training = training_switch(self.model)
         self.predictor = Predictor(self.model, self.runner.device, local.repeatable)
         self.stacks: dict[int, Stack] = {}
 
@@ -68,7 +69,7 @@ class StackedEngine:
         if len(jobs) not in self.stacks:
             self.stacks[len(jobs)] = Stack(self.model, self.local, len(jobs))
         stack = self.stacks[len(jobs)]
-        self.model.train()
+        self.to_training()
         stack.load(start, [jobs[row].gradient_mask for row in ranked])
         parties = StackedParties(stack, [jobs[row] for row in ranked], [orders[row] for row in ranked])
         self.runner.fit(parties, range(1), stream_key(sum(job.key for job in jobs), "stack"))
@@ -87,7 +88,8 @@ def obstacle_to_stacking(model: nn.Module, shape: tuple[int, ...], local: LocalS
     """The reason why the engine cannot train this model, to follow "as". A graph is a replay too."""
     if obstacle := obstacle_to_replay(model, shape, local):
         return obstacle
-    stack = Stack(copy.deepcopy(model).train(), local, count=2)
+    stack = Stack(duplicate(model), local, count=2)
+    training_switch(stack.model)()
     stack.load(flatten(model), [None, None])
     try:
         with seeded_torch(0):

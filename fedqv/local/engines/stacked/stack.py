@@ -11,6 +11,7 @@ from torch.func import functional_call, vmap
 from fedqv.local.engines.stacked.graphs import Graphs
 from fedqv.local.settings import LocalSettings
 from fedqv.models.flat import FlatModel, flatten, load_flat, trainable
+from fedqv.models.handling import main_logits
 
 Named = dict[str, Tensor]
 
@@ -64,7 +65,7 @@ class Stack:
     def _descend(self, parties: slice, x: Tensor, y: Tensor) -> None:
         weights = {name: stacked[parties].detach().requires_grad_() for name, stacked in self.weights.items()}
         buffers = {name: stacked[parties] for name, stacked in self.buffers.items()}
-        logits = vmap(partial(functional_call, self.model), randomness="different")(weights | buffers, x)
+        logits = vmap(self._logits, randomness="different")(weights | buffers, x)
         losses = F.cross_entropy(logits.flatten(0, 1), y.flatten(), reduction="none").view(y.shape).mean(dim=1)
         found = torch.autograd.grad(losses.sum(), list(weights.values()), allow_unused=True)
         gradients = {name: gradient for name, gradient in zip(weights, found, strict=True) if gradient is not None}
@@ -76,6 +77,9 @@ class Stack:
                 torch.add(gradient, velocity, alpha=self.local.momentum, out=velocity)
             torch._foreach_add_([weights[name] for name in gradients], velocities, alpha=-self.local.lr)
             self.losses[parties].add_(losses)
+
+    def _logits(self, state: Named, x: Tensor) -> Tensor:
+        return main_logits(functional_call(self.model, state, x))
 
     def _stacked(self, tensors: Mapping[str, Tensor]) -> Named:
         return {name: tensor.new_zeros(self.count, *tensor.shape) for name, tensor in tensors.items()}

@@ -17,6 +17,7 @@ from fedqv.local.engines.traced.tracing import Trace, record
 from fedqv.local.engines.traced.weights import Weights
 from fedqv.local.settings import LocalSettings
 from fedqv.models.flat import FlatModel, flatten, load_flat, trainable
+from fedqv.models.handling import training_switch
 
 # Each size of batch has its own program, with its own memory.
 _PROGRAMS_KEPT = 10
@@ -66,7 +67,7 @@ class TracedEngine:
 
     def __init__(self, model: nn.Module, local: LocalSettings) -> None:
         self.module = TracedParty(own_copy(model), local)
-        self.local = local
+        self.local, self.to_training = local, training_switch(self.module.model)
         self.runner = LocalTrainer(local)
         self.predictor = TracedPredictor(own_copy(model))
 
@@ -78,7 +79,7 @@ class TracedEngine:
 
     def _train_party(self, start: FlatModel, job: Job) -> tuple[Tensor, ...]:
         load_flat(self.module, start)
-        self.module.train()
+        self.to_training()
         self.module.mask = job.gradient_mask
         self.runner.fit(self.module, Batches(job, self.local, self.runner.trainer, whole_epochs=True), job.key)
         return (*flatten(self.module), torch.tensor(self.module.losses, dtype=torch.float64).mean())

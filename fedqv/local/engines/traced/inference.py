@@ -12,6 +12,7 @@ from fedqv.local.engines.traced.program import Program
 from fedqv.local.engines.traced.steps.winograd import Winograd
 from fedqv.local.engines.traced.tracing import record
 from fedqv.models.flat import FlatModel, load_flat
+from fedqv.models.handling import main_logits
 
 # Small enough for the maps to stay in the cache, and large enough to be worth a pass over the weights.
 SMALL_BATCH = 50
@@ -55,7 +56,8 @@ class TracedPredictor:
         """If not, as with BatchNorm that keeps no statistics, the batches must be the lightning engine's."""
         other = torch.cat([x[:1], x[1:] + 1])
         with torch.random.fork_rng(devices=[]):
-            return torch.allclose(self.model(x.clone())[0], self.model(other)[0], rtol=0, atol=0, equal_nan=True)
+            first, again = (main_logits(self.model(batch))[0] for batch in (x.clone(), other))
+        return torch.allclose(first, again, rtol=0, atol=0, equal_nan=True)
 
 
 def _differing_rows(view: Tensor, plain: Tensor) -> Tensor:

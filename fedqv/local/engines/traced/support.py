@@ -13,6 +13,7 @@ from fedqv.local.engines.traced.lowering import lower
 from fedqv.local.engines.traced.tracing import Trace, Untraceable, Value, record
 from fedqv.local.settings import LocalSettings
 from fedqv.models.flat import trainable
+from fedqv.models.handling import takes_only_integers, training_switch
 
 _LARGEST_TRIAL = 32
 
@@ -25,6 +26,8 @@ def obstacle_to_replay(model: nn.Module, shape: tuple[int, ...], local: LocalSet
         return f"local.precision is {local.precision}, not 32-true"
     if len({parameter.dtype for parameter in trainable(model)}) > 1:
         return "the model's parameters have several types"
+    if takes_only_integers(model, shape):
+        return "the model takes integers"
     try:
         _try_out(own_copy(model), shape, local.batch_size)
     except Untraceable as reason:
@@ -39,7 +42,7 @@ def _try_out(model: nn.Module, shape: tuple[int, ...], batch_size: int) -> None:
         x = torch.randn(count, *shape, generator=torch.Generator().manual_seed(count))
         return record(model, x.to(trainable(model)[0].dtype))
 
-    model.train()
+    training_switch(model)()
     first, again, other = trace(2), trace(2), trace(max(3, min(batch_size, _LARGEST_TRIAL)))
     if _course(first) != _course(again):
         raise Untraceable("the model takes another course each time that it runs")

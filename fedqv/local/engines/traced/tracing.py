@@ -14,6 +14,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from fedqv.core.errors import ConfigError
+from fedqv.models.handling import main_logits
 
 # Questions whose answers are the same for every batch of one size.
 _ABOUT_SHAPE = {"size", "dim", "shape", "ndim", "numel", "__len__", "stride", "is_contiguous"}
@@ -84,7 +85,7 @@ def record(model: nn.Module, x: Tensor) -> Trace:
     recorder, x = _Recorder(model), x.clone()
     start = recorder.bind(x)
     with _undone(model), torch.enable_grad(), recorder.operators, recorder:
-        logits = model(x)
+        logits = main_logits(model(x))
     if not isinstance(logits, Tensor) or logits.ndim != 2 or logits.dtype != x.dtype:
         raise Untraceable("the model does not return one tensor of logits")
     end = recorder.current(logits)

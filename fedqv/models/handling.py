@@ -1,0 +1,54 @@
+"""Handling any user's model: copying it, its modes, its inputs and its outputs."""
+
+import copy
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor, nn
+
+Thing = TypeVar("Thing")
+
+
+def duplicate(thing: Thing) -> Thing:
+    """A deep copy. `weight_norm` and pruning leave computed tensors on a module, which `deepcopy` refuses."""
+    attributes = [value for m in thing.modules() for value in vars(m).values()] if isinstance(thing, nn.Module) else []
+    computed = [value for value in attributes if isinstance(value, Tensor) and not value.is_leaf]
+    return copy.deepcopy(thing, {id(tensor): tensor.detach().clone() for tensor in computed})
+
+
+def training_switch(model: nn.Module) -> Callable[[], None]:
+    """What puts the model in training mode, except for the parts that its author has set to `eval()` by now."""
+    frozen = [module for module in model.modules() if model.training and not module.training]
+
+    def switch() -> None:
+        model.train()
+        for module in frozen:
+            module.training = False
+
+    return switch
+
+
+def main_logits(output: Any) -> Any:
+    """The logits among a model's outputs: the first of several, or those under the key `logits`.
+
+    >>> main_logits(("main", "auxiliary")), main_logits({"loss": None, "logits": "main"})
+    ('main', 'main')
+    """
+    if isinstance(output, Mapping):
+        return output.get("logits", output)
+    return output[0] if isinstance(output, tuple | list) and output else output
+
+
+def takes_only_integers(model: nn.Module, shape: tuple[int, ...]) -> bool:
+    """Whether it fails on floats and runs on int64, as one that starts with an embedding does."""
+
+    def runs_on(dtype: torch.dtype) -> bool:
+        try:
+            with torch.no_grad(), torch.random.fork_rng(devices=[]):
+                duplicate(model).eval()(torch.zeros(2, *shape, dtype=dtype))
+        except Exception:
+            return False
+        return True
+
+    return len(shape) == 1 and not runs_on(torch.float32) and runs_on(torch.int64)
