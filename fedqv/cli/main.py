@@ -1,5 +1,6 @@
 """Picks the command, and turns errors and signals into one line and an exit status. Nothing here imports torch."""
 
+import io
 import os
 import signal
 import sys
@@ -26,6 +27,9 @@ class Interrupted(BaseException):
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit status."""
     arguments = sys.argv[1:] if arguments is None else arguments
+    for stream in sys.stdout, sys.stderr:
+        if isinstance(stream, io.TextIOWrapper):  # A Windows code page lacks μ, and many a label's letters.
+            stream.reconfigure(errors="backslashreplace")
     command, *rest = arguments or ["--help"]
     if command in ("-h", "--help"):
         print(_help())

@@ -46,9 +46,7 @@ def run(arguments: Sequence[str]) -> None:
     if (more := len(report.notes) - MOST_NOTES_PRINTED) > 0:
         print(f"warning: {more} more notes are at the top of {report.files[0]}", file=sys.stderr)
     paths = "\n".join(f"Wrote {file}" for file in report.files)
-    text = "\n".join([f"{report.summary}.\n", *(table.text() for table in report.main_tables), paths])
-    encoding = sys.stdout.encoding or "utf-8"  # A terminal may lack ± or a label's letters.
-    print(text.encode(encoding, "backslashreplace").decode(encoding))
+    print("\n".join([f"{report.summary}.\n", *(table.text() for table in report.main_tables), paths]))
 
 
 def _names(flag: str, text: str | None) -> list[str]:

@@ -1,7 +1,7 @@
 """The table that `fit` ends with."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -22,12 +22,15 @@ def print_summary(plans: Sequence[Plan], failures: Mapping[Path, str]) -> None:
     for plan in plans:
         cells[plan.title].append(plan)
     table = Table("run", box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
-    for heading in ("seeds", "acc %", f"last {LAST_ROUNDS}", "asr %"):
+    last = min(LAST_ROUNDS, max((plan.settings.rounds for plan in plans), default=LAST_ROUNDS))
+    for heading in ("seeds", "acc %", f"last {last}", "asr %"):
         table.add_column(heading, justify="right", no_wrap=True)
     table.add_column("notes")
     for title, seeds in cells.items():
-        runs = [Run(plan.folder).metrics for plan in seeds if plan.folder not in failures]
+        finished = [Run(plan.folder) for plan in seeds if plan.folder not in failures]
+        runs = [run.metrics for run in finished]
         counts = {"failed": len(seeds) - len(runs), "collapsed": sum(int(run["collapsed"].iloc[-1]) for run in runs)}
+        counts |= Counter(f"with {stall}" for run in finished for stall in run.stalls)
         table.add_row(
             title,
             str(len(runs)),

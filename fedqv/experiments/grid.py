@@ -130,4 +130,4 @@ def _coordinate(axis: str, variant: Variant, winners: dict[str, Layer]) -> str:
 def _text(value: Any) -> str:
     if value is None or isinstance(value, str | int | float | list | tuple | Path):
         return str(value)
-    return (value if isinstance(value, type) else type(value)).__name__
+    return getattr(value, "__name__", type(value).__name__)

@@ -11,8 +11,11 @@ from typing import Any, Literal
 from fedqv.core.errors import ConfigError, FedQVError, StoreError, require, suggest
 from fedqv.experiments.executors.local import run_locally
 from fedqv.experiments.grid import Config, expand
+from fedqv.experiments.mending import mend_tables
 from fedqv.experiments.plan import Plan, make_plans
 from fedqv.experiments.progress import ProgressDisplay
+from fedqv.experiments.redoing import Redoing
+from fedqv.experiments.runner import Event
 from fedqv.experiments.store import Run
 
 EXECUTORS = ("local", "ray")
@@ -76,20 +79,45 @@ def execute(
         raise ConfigError(f"executor cannot be '{executor}'; {suggest(executor, EXECUTORS)}")
     for_ray = ray_address is not None or gpus_per_run > 0
     require(executor == "ray" or not for_ray, "ray_address and gpus_per_run are for Ray; add --executor ray")
-    pending = [plan for plan in plans if Run(plan.folder).status != "finished" or force]
+    finished = {plan.folder for plan in plans if Run(plan.folder).status == "finished"}
+    redoing = Redoing(plans) if force and plans else None
+    redone = [plan for plan in plans if redoing and not redoing.has_begun(plan)]
+    kept = [plan for plan in plans if not redoing or redoing.has_begun(plan)]
+    resumed = [plan for plan in kept if plan.folder not in finished]
+    damaged = _mend([plan for plan in kept if plan.folder in finished])
+    pending = resumed + redone
     for out in {plan.folder.parent for plan in pending}:
         _check_writable(out)
-    _announce(plans, pending)
-    if not pending:
-        return {}
+    _announce(plans, pending, force)
     with ProgressDisplay(pending) as progress:
-        if executor == "ray":
-            from fedqv.experiments.executors.ray.driver import run_on_ray
 
-            run_on_ray(pending, force, progress, ray_address, gpus_per_run)
-        else:
-            run_locally(pending, force, progress)
-    return progress.failures
+        def listen(plan: Plan, event: Event) -> None:
+            if redoing:
+                redoing.note(plan, event)
+            progress(plan, event)
+
+        for part, afresh in (resumed, False), (redone, True):
+            if part and executor == "ray":
+                from fedqv.experiments.executors.ray.driver import run_on_ray
+
+                run_on_ray(part, afresh, listen, ray_address, gpus_per_run)
+            elif part:
+                run_locally(part, afresh, listen)
+    if redoing:
+        redoing.end()
+    return damaged | progress.failures
+
+
+def _mend(finished: Sequence[Plan]) -> dict[Path, str]:
+    """Why some of the runs are damaged beyond mending, by folder."""
+    damaged = {}
+    for plan in finished:
+        try:
+            for name in mend_tables(Run(plan.folder), plan.settings.per_round):
+                print(f"{plan.name}: its {name} was damaged, and is mended from the checkpoint", file=sys.stderr)
+        except (StoreError, OSError) as error:
+            damaged[plan.folder] = str(error)
+    return damaged
 
 
 def finished_runs(plans: Sequence[Plan], failures: Mapping[Path, str]) -> list[Run]:
@@ -117,9 +145,12 @@ def _check_writable(out: Path) -> None:
         raise StoreError(f"out: cannot write to {out} ({cause}); choose another folder with --out") from None
 
 
-def _announce(plans: Sequence[Plan], pending: Sequence[Plan]) -> None:
+def _announce(plans: Sequence[Plan], pending: Sequence[Plan], force: bool) -> None:
     if done := len(plans) - len(pending):
-        print(f"{done} of {len(plans)} runs are finished already (--force redoes them)", file=sys.stderr)
+        how = (
+            "were redone before this command was interrupted" if force else "are finished already (--force redoes them)"
+        )
+        print(f"{done} of {len(plans)} runs {how}", file=sys.stderr)
     for choice, count in Counter(plan.choice for plan in pending).items():
         runs = "1 run" if count == 1 else f"{count} runs"
         print(f"{runs} with the {choice.engine} engine on {choice.accelerator}: {choice.reason}", file=sys.stderr)

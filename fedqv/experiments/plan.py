@@ -3,14 +3,15 @@
 import hashlib
 import json
 import re
+import sys
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from itertools import product, starmap
 from pathlib import Path
 from typing import Any
 
+from fedqv._internal.memory import require_memory
 from fedqv._internal.user_code.fingerprint import FINGERPRINT, Fingerprint
 from fedqv._internal.user_code.former_fingerprint import FormerFingerprint
 from fedqv.config.parse import PARTS, changed_settings, to_config
@@ -19,18 +20,18 @@ from fedqv.config.settings import Settings
 from fedqv.core.errors import require
 from fedqv.data import DATASETS, Dataset, DataSettings, FederatedData, load_dataset
 from fedqv.experiments.grid import Cell
+from fedqv.experiments.idle_settings import OF_AN_ATTACK, idle_settings, warn_of_idle
 from fedqv.experiments.store import CONFIG
-from fedqv.federation.assembly import build_model, check_parts
+from fedqv.experiments.survey import ModelSurvey
+from fedqv.federation.assembly import build_aggregator, check_parts
 from fedqv.federation.callbacks.tracking import is_logged_in
-from fedqv.local.engines.choice import EngineChoice, choose_engine
-from fedqv.models import CNN
+from fedqv.local.engines.choice import EngineChoice
 
 # Raised when a change alters the numbers of every run. One method's change raises its own `results_version`.
 RESULTS_VERSION = 1
 
 _WITHOUT_EFFECT = ("out", "workers", "wandb.", "trainer.logger", "data.root")
 _RESOLVED_ON_THE_MACHINE = ("engine", "accelerator")
-_OF_AN_ATTACK = ("malicious", "attackers", "attackers_per_round", "attack_rounds")
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,8 @@ class Plan:
     """How many the model has."""
     former_digests: dict[str, str] = field(default_factory=dict)
     """The first release's digests of the same plug-ins, each with today's."""
+    memory: int = 0
+    """Roughly the most bytes that its worker will take."""
 
     @property
     def settings(self) -> Settings:
@@ -77,7 +80,7 @@ class Plan:
 
 def recipe(settings: Settings, fingerprint: Fingerprint = FINGERPRINT) -> dict[str, Any]:
     """The settings that decide a run's numbers on any machine. Those at their defaults are left out."""
-    ignored = (*_WITHOUT_EFFECT, *_RESOLVED_ON_THE_MACHINE, *(() if settings.attacked else _OF_AN_ATTACK))
+    ignored = (*_WITHOUT_EFFECT, *_RESOLVED_ON_THE_MACHINE, *(() if settings.attacked else OF_AN_ATTACK))
     chosen = {key: value for key, value in changed_settings(settings).items() if not key.startswith(ignored)}
     if settings.data.name not in DATASETS:
         del chosen["data.name"]  # The data's checksum stands for it, wherever the files are.
@@ -93,8 +96,9 @@ def make_plans(cells: Sequence[Cell], remote_gpu: bool = False) -> list[Plan]:
     """One plan for each distinct run. Raises on the first cell that could not run, and gives each warning once."""
     plans: dict[Path, Plan] = {}
     datasets: dict[DataSettings, Dataset] = {}
-    checked: set[str] = set()
-    models = _Models()
+    partitions: dict[str, str] = {}
+    idle = []
+    models = ModelSurvey()
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)
         for cell in cells:
@@ -103,40 +107,19 @@ def make_plans(cells: Sequence[Cell], remote_gpu: bool = False) -> list[Plan]:
                 datasets[data] = load_dataset(data, refresh=True)
             dataset = datasets[data]
             plan = _plan(cell, dataset, remote_gpu, models)
+            if (key := digest([to_config(data), cell.settings.seed])) not in partitions:
+                partitions[key] = FederatedData(data, cell.settings.seed, dataset).partition
+            own_optimiser = models.facts(cell.settings, dataset).has_own_optimiser
+            idle.append(idle_settings(cell.settings, dataset, partitions[key], own_optimiser))
             if plan.folder not in plans:
-                _check(cell.settings, dataset, checked)
+                _check(cell.settings, dataset)
                 plans[plan.folder] = plan
+        warn_of_idle(idle)
+    for line in {f"{data.name}: {each.summary()}": 0 for data, each in datasets.items() if data.name not in DATASETS}:
+        print(line, file=sys.stderr)
     for warning in {str(warning.message): warning for warning in caught}.values():
         warnings.warn(warning.message, stacklevel=2)
     return list(plans.values())
-
-
-def engine_for(settings: Settings, dataset: Dataset, remote_gpu: bool = False) -> EngineChoice:
-    """The engine and the device that these settings get on this machine."""
-    stock_cnn = settings.model.cls is CNN and settings.model.prototype is None
-    model = partial(build_model, settings.model, dataset, settings.seed)
-    asked = settings.engine, settings.accelerator
-    return choose_engine(*asked, stock_cnn, dataset.shape, settings.local, remote_gpu, model)
-
-
-class _Models:
-    """What planning learns by building a model, kept for the other cells that have it."""
-
-    def __init__(self) -> None:
-        self._sizes: dict[str, int] = {}
-        self._engines: dict[str, EngineChoice] = {}
-
-    def size(self, settings: Settings, dataset: Dataset) -> int:
-        if (key := digest([settings.model.identity(), dataset.checksum])) not in self._sizes:
-            model = build_model(settings.model, dataset, settings.seed)
-            self._sizes[key] = sum(parameter.numel() for parameter in model.parameters())
-        return self._sizes[key]
-
-    def engine(self, settings: Settings, dataset: Dataset, remote_gpu: bool) -> EngineChoice:
-        asked = settings.engine, settings.accelerator, settings.local.precision, settings.local.batch_size
-        if (key := digest([settings.model.identity(), dataset.checksum, asked])) not in self._engines:
-            self._engines[key] = engine_for(settings, dataset, remote_gpu)
-        return self._engines[key]
 
 
 def readable_name(settings: Settings, data_name: str) -> str:
@@ -145,9 +128,12 @@ def readable_name(settings: Settings, data_name: str) -> str:
     return re.sub(r"[^a-z0-9]+", "-", "-".join(words).lower()).strip("-")[:100] + f"-seed{settings.seed}"
 
 
-def _plan(cell: Cell, dataset: Dataset, remote_gpu: bool, models: _Models) -> Plan:
+def _plan(cell: Cell, dataset: Dataset, remote_gpu: bool, models: ModelSurvey) -> Plan:
     """A run that an earlier release began keeps its folder and its engine."""
-    settings, former = cell.settings, FormerFingerprint()
+    settings, former, facts = cell.settings, FormerFingerprint(), models.facts(cell.settings, dataset)
+    updates = 4 * facts.trained * settings.per_round
+    what = f"a round of {settings.per_round:,} updates of {facts.trained:,} parameters"
+    require_memory(updates + 4 * facts.parameters, what, "lower per_round or choose a smaller model")
     code, choices = _code(settings, FINGERPRINT), [models.engine(settings, dataset, remote_gpu)]
     if settings.engine == "auto" and choices[0].engine == "traced":
         choices.append(EngineChoice("lightning", "cpu", "the run began on it"))
@@ -155,10 +141,16 @@ def _plan(cell: Cell, dataset: Dataset, remote_gpu: bool, models: _Models) -> Pl
     renamed |= {former.state(each): FINGERPRINT.state(each) for each in _prototypes(settings)}
     recipes = [recipe(settings), recipe(settings, former)] if renamed else [recipe(settings)]
 
+    if facts.has_statistics and not build_aggregator(settings).averages_buffers:
+        # The first release averaged them. A results version would rename the runs of models without buffers too.
+        code, recipes = code | {"buffers": "median"}, [recipes[0] | {"buffers": "median"}]
+    # The libraries and the data; the engine's models; the updates, and the copies that attacks and rules make.
+    memory = 2**30 + 5 * dataset.train.x.nbytes + 4 * 16 * facts.parameters + 3 * updates
+
     def plan_with(choice: EngineChoice, ingredients: dict[str, Any]) -> Plan:
         identity = [ingredients, choice.engine, choice.accelerator, dataset.checksum]
         name = f"{readable_name(settings, dataset.name)}-{digest(identity)}"
-        return Plan(cell, choice, name, dataset.checksum, code, models.size(settings, dataset), renamed)
+        return Plan(cell, choice, name, dataset.checksum, code, facts.parameters, renamed, memory)
 
     plans = list(starmap(plan_with, product(choices, recipes)))
     return next((plan for plan in plans if (plan.folder / CONFIG).exists()), plans[0])
@@ -180,10 +172,7 @@ def _prototypes(settings: Settings) -> list[Any]:
     return [part.prototype for outer in outermost for part in outer.parts if part.prototype is not None]
 
 
-def _check(settings: Settings, dataset: Dataset, checked: set[str]) -> None:
-    if (partition := digest([to_config(settings.data), settings.seed])) not in checked:
-        FederatedData(settings.data, settings.seed, dataset)
-    checked.add(partition)
+def _check(settings: Settings, dataset: Dataset) -> None:
     check_parts(settings, dataset)
     online = settings.wandb.mode == "online"
     require(not online or is_logged_in(), "wandb.mode is online but you are not logged in; run `wandb login`")

@@ -1,26 +1,35 @@
 """Evaluating the model that a run saved."""
 
 import warnings
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
+from fedqv._internal.user_code.importing import forbidding_code_in
+from fedqv.config.factories import Factory
 from fedqv.config.parse import parse_config
 from fedqv.config.parts import PYTHON_OBJECT
-from fedqv.core.errors import DataError, StoreError
+from fedqv.core.errors import DataError, StoreError, require
 from fedqv.data import load_dataset
 from fedqv.experiments import store
-from fedqv.experiments.plan import engine_for
 from fedqv.experiments.runner import one_thread
+from fedqv.experiments.survey import engine_for
 from fedqv.federation.assembly import build_federation
 from fedqv.federation.callbacks.checkpoints import read_checkpoint
 from fedqv.federation.rows import Row
 
 # The aggregator and the callbacks play no part in evaluation, so their code need not be at hand.
 _NEEDED = ("seed", "data", "model", "local", "attack", "engine")
+_IF_TRUSTED = "if you trust it, add --trust"
 
 
-def evaluate_saved(folder: Path, data_root: str | None = None) -> Row:
-    """The figures of the model in a run's checkpoint."""
+def evaluate_saved(folder: Path, data_root: str | None = None, trust: bool = False) -> Row:
+    """The figures of the model in a run's checkpoint. The folder may be a stranger's, unless `trust` is set."""
+    with nullcontext() if trust else forbidding_code_in(folder, _IF_TRUSTED):
+        return _evaluate(folder, data_root, trust)
+
+
+def _evaluate(folder: Path, data_root: str | None, trust: bool) -> Row:
     if not (folder / store.CONFIG).is_file():
         raise StoreError(f"{folder} holds no {store.CONFIG}; give the folder of one run, such as runs/<run>")
     run = store.Run(folder)
@@ -31,6 +40,10 @@ def evaluate_saved(folder: Path, data_root: str | None = None) -> Row:
     if data_root is not None:
         config["data"]["root"] = data_root
     settings = parse_config(config)
+    calls_function = any(issubclass(part.cls, Factory) for part in (*settings.model.parts, *settings.attack.parts))
+    require(
+        trust or not calls_function, f"{folder} makes its model by calling {settings.model.class_path}; {_IF_TRUSTED}"
+    )
     dataset = load_dataset(settings.data)
     if not finished:
         warnings.warn(f"{folder} is unfinished; this is its model so far", stacklevel=1)

@@ -24,6 +24,7 @@ from fedqv.experiments.allocator import reusing_memory
 from fedqv.experiments.manifest import describe_run
 from fedqv.experiments.plan import Plan
 from fedqv.federation.assembly import build_federation
+from fedqv.federation.callbacks.alarm import ScreeningAlarm
 from fedqv.federation.callbacks.checkpoints import Checkpointer, SafeCheckpointIO, read_checkpoint
 from fedqv.federation.callbacks.recorder import Recorder, as_csv
 from fedqv.federation.callbacks.tracking import WandbTracker
@@ -79,9 +80,13 @@ def record_failure(folder: Path, reason: str, details: str = "") -> None:
 
 def prepare_folder(plan: Plan, folder: Path, force: bool) -> None:
     """Write the settings, and clear what must not outlast a new attempt."""
-    stale = [store.MANIFEST, store.ERROR, *([store.CHECKPOINT, store.METRICS, store.VOTES] if force else [])]
+    stale = [store.MANIFEST, store.ERROR, *([store.CHECKPOINT] if force else [])]
     for file in [*(folder / name for name in stale), *folder.glob(".*.tmp")]:
         file.unlink(missing_ok=True)
+    for table in folder.glob("*.csv") if force else ():
+        with suppress(PermissionError):  # It is open in a spreadsheet.
+            if table.name.partition(".")[0] + ".csv" in (store.METRICS, store.VOTES):
+                table.unlink()
     write_text(folder / store.CONFIG, yaml.safe_dump(plan.config(), sort_keys=False, allow_unicode=True))
     write_text(folder / store.LABELS, json.dumps(plan.cell.labels) + "\n")
 
@@ -94,8 +99,8 @@ def _train(plan: Plan, folder: Path, dataset: Dataset, notify: Notify, threads: 
     tracker = WandbTracker(settings.wandb, folder, plan.title, plan.config() | {"cell": plan.title}, recorder)
 
     def write_tables() -> None:
-        write_text(folder / store.METRICS, as_csv(recorder.metrics))
-        write_text(folder / store.VOTES, as_csv(recorder.votes))
+        store.write_table(folder / store.METRICS, as_csv(recorder.metrics))
+        store.write_table(folder / store.VOTES, as_csv(recorder.votes))
 
     own_callbacks = [part.build() for part in settings.trainer.callbacks]
     checkpointer = Checkpointer(folder / store.CHECKPOINT, write_tables)
@@ -103,7 +108,14 @@ def _train(plan: Plan, folder: Path, dataset: Dataset, notify: Notify, threads: 
         accelerator="cpu",
         max_epochs=settings.rounds,
         default_root_dir=folder,
-        callbacks=[federation.aggregator, recorder, tracker, *own_callbacks, checkpointer],
+        callbacks=[
+            federation.aggregator,
+            recorder,
+            ScreeningAlarm(lambda text: notify(Event("note", text=text))),
+            tracker,
+            *own_callbacks,
+            checkpointer,
+        ],
         enable_checkpointing=True,
         logger=[part.build(save_dir=str(folder)) for part in settings.trainer.logger] or False,
         plugins=[SafeCheckpointIO()],

@@ -1,6 +1,7 @@
 """Run folders: what they hold, and how they are read back. docs/runs.md describes the format."""
 
 import json
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
@@ -9,6 +10,8 @@ from typing import Any, Literal
 import pandas as pd
 import yaml
 
+from fedqv._internal.files import write_text
+from fedqv._internal.text import FORMULA_SIGNS
 from fedqv.core.errors import StoreError
 
 FORMAT_VERSION = 1
@@ -20,6 +23,9 @@ VOTES = "votes.csv"
 CHECKPOINT = "last.ckpt"
 MANIFEST = "manifest.json"
 ERROR = "error.txt"
+
+# A run is marked above these shares of its honest reports, and of its rounds.
+MANY_SCREENED, MANY_EMPTY = 0.1, 0.25
 
 _SAFE_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
@@ -74,6 +80,25 @@ class Run:
         file = self.path / ERROR
         return file.read_text(encoding="utf-8").partition("\n")[0] if file.exists() else None
 
+    @cached_property
+    def stalls(self) -> list[str]:
+        """What kept the run from learning, although its accuracy may look ordinary."""
+        found = []
+        if "screened" in self.metrics and self.metrics["screened"].any():
+            honest = self.votes["screened"][self.votes["malicious"] == 0]
+            found += ["many honest reports screened out"] * bool(honest.mean() > MANY_SCREENED)
+        if "empty" in self.metrics and self.metrics["empty"].mean() > MANY_EMPTY:
+            found.append("many empty rounds")
+        return found
+
+    def has_whole_table(self, name: str, rows: int) -> bool:
+        """Whether it can be read, has this many rows, and was not cut inside its last line."""
+        try:
+            table = self._read_table(name)
+        except StoreError:
+            return False
+        return len(table) == rows and _latest(self.path / name).read_bytes().endswith((b"\n", b"\r"))
+
     def _read_mapping(self, name: str, parse: Any) -> dict[str, Any]:
         try:
             content = parse((self.path / name).read_text(encoding="utf-8-sig"))
@@ -85,16 +110,37 @@ class Run:
 
     def _read_table(self, name: str) -> pd.DataFrame:
         try:
-            table = pd.read_csv(self.path / name, engine="pyarrow")  # The default parser can miss the last bit.
+            # The default parser can miss the last bit.
+            table = pd.read_csv(_latest(self.path / name), engine="pyarrow")
         except (OSError, ValueError) as error:
             raise self._unreadable(name) from error
         if "round" not in table:
             raise self._unreadable(name)
-        return table
+        return table.rename(columns=lambda name: name[1:] if name[:1] == "'" and name[1:2] in FORMULA_SIGNS else name)
 
     def _unreadable(self, name: str) -> StoreError:
         state = "is damaged" if (self.path / name).exists() else "is missing"
         return StoreError(f"{self.path / name} {state}; run the `fedqv-cli fit` command again, with --force if needed")
+
+
+def write_table(file: Path, text: str) -> None:
+    """Windows cannot replace a file that is open in a spreadsheet. The table then waits beside it, as NAME.new.csv."""
+    write_text(_waiting(file), text)
+    settle_table(file)
+
+
+def settle_table(file: Path) -> None:
+    """Move a table that is waiting into its place, if that is free by now."""
+    with suppress(FileNotFoundError, PermissionError):
+        _waiting(file).replace(file)
+
+
+def _waiting(file: Path) -> Path:
+    return file.with_suffix(".new.csv")
+
+
+def _latest(file: Path) -> Path:
+    return _waiting(file) if _waiting(file).exists() else file
 
 
 def find_runs(folder: Path) -> list[Run]:

@@ -3,6 +3,8 @@
 import re
 import unicodedata
 
+from fedqv._internal.text import no_formula
+
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 
 _GREEK_LETTERS = "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΥΦΨΩ"
@@ -44,4 +46,4 @@ def csv_text(text: str) -> str:
     text = one_line(text)
     if _NUMBER.fullmatch(with_hyphen := text.replace("−", "-")):
         return with_hyphen
-    return f"'{text}" if text.startswith(("=", "+", "-", "@")) else text
+    return no_formula(text)

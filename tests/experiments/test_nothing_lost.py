@@ -49,7 +49,7 @@ def test_a_failed_run_costs_only_itself(cli, folder, tiny_yaml, how, words):
 def test_a_finished_run_is_redone_only_by_force(tmp_path):
     [run] = tiny(tmp_path)
     true_tables = tables(run)
-    (run.path / "metrics.csv").write_text("round\n1\n")
+    (run.path / "metrics.csv").write_text("round\n1\n2\n3\n")
     assert tables(tiny(tmp_path)[0]) != true_tables
     assert tables(tiny(tmp_path, force=True)[0]) == true_tables
 

@@ -70,7 +70,7 @@ def test_the_settings_without_effect_are_those_that_the_folder_hash_ignores():
     from fedqv.experiments import plan
 
     assert {name.rstrip(".") for name in plan._WITHOUT_EFFECT} == set(WITHOUT_EFFECT)
-    assert set(plan._OF_AN_ATTACK) == set(OF_AN_ATTACK)
+    assert set(plan.OF_AN_ATTACK) == set(OF_AN_ATTACK)
 
 
 def test_a_sweep_without_a_choice_of_attacks_becomes_the_columns(folder):

@@ -5,6 +5,7 @@ import os
 import signal
 import sys
 import time
+import warnings
 from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -15,6 +16,7 @@ from typing import Any
 import cloudpickle
 import torch
 
+from fedqv._internal.memory import memory_limit
 from fedqv.experiments.executors.gpus import gpu_seats
 from fedqv.experiments.plan import Plan
 from fedqv.experiments.runner import Event, attempt, record_failure
@@ -40,14 +42,25 @@ def run_locally(plans: Sequence[Plan], force: bool, listener: Listener) -> None:
         _load_once(plans)
         _run_here(plans[0], force, asked or available_cores(), listener)
         return
-    on_gpu = [plan for plan in plans if plan.choice.accelerator == "cuda"]
-    seats: list[int | None] = [*gpu_seats(on_gpu, asked)] if on_gpu else [None] * (asked or available_cores())
+    seats, on_gpu = seats_for(plans), any(plan.choice.accelerator == "cuda" for plan in plans)
     # Beside a GPU, even a backward pass on the CPU starts threads that a forked worker would wait for.
     forking = CAN_FORK and not on_gpu and not torch.accelerator.is_available()
     if forking:
         _load_once(plans)
     threads = max(1, len(seats) // len(plans))
     _Pool(plans, force, threads, "fork" if forking else "spawn", seats[: len(plans)]).run(listener)
+
+
+def seats_for(plans: Sequence[Plan]) -> list[int | None]:
+    """A GPU's index, or None, for each worker. Unless `workers` is set, there are no more than memory holds."""
+    asked, on_gpu = plans[0].settings.workers, [plan for plan in plans if plan.choice.accelerator == "cuda"]
+    seats: list[int | None] = [*gpu_seats(on_gpu, asked)] if on_gpu else [None] * (asked or available_cores())
+    fitting = max(1, int(memory_limit() // max(1, *(plan.memory for plan in plans))))
+    if fitting >= min(len(seats), len(plans)):
+        return seats
+    if asked:
+        warnings.warn(f"memory may hold only {fitting} of the {asked} workers", stacklevel=2)
+    return seats if asked else seats[:fitting]
 
 
 def _run_here(plan: Plan, force: bool, threads: int, listener: Listener) -> None:

@@ -66,7 +66,7 @@ class Comparison:
             note = f"Mean over pairs with the same seed ({usual}{', or n where given' if len(pairs) > 1 else ''}), "
             note += "with a 95% t interval; bold where it excludes 0."
         flagged = any(self._marks(place, self._against(place)) for place in self.differences)
-        key = f"{LEFT_OUT} A seed is left out, or {COLLAPSED} has collapsed, on either side."
+        key = f"{LEFT_OUT} A seed is left out, or {COLLAPSED} has collapsed or stalled, on either side."
         return Table([self.heading, *columns], lines, caption, [note, *([key] if flagged else [])])
 
     def numbers(self) -> Iterator[list[str]]:
@@ -158,6 +158,8 @@ class Comparison:
             blank = [record for record in cell if record.finished and math.isnan(self.values[place][record.seed])]
             flags.append((LEFT_OUT, _of_seeds(blank, "without a value")))
         flags.append((COLLAPSED, _of_seeds([record for record in cell if record.collapsed], "collapsed")))
+        for stall in dict.fromkeys(stall for record in cell for stall in record.stalls):
+            flags.append((COLLAPSED, _of_seeds([record for record in cell if stall in record.stalls], f"with {stall}")))
         return [(mark, text) for mark, text in flags if text]
 
     def _marks(self, *places: Place) -> str:

@@ -66,7 +66,8 @@ def _list_of_runs(layout: Layout) -> Table:
     for sheet in layout.sheets:
         for place, cell in sheet.cells.items():
             for record in cell:
-                state = "collapsed" if record.collapsed else ": ".join(filter(None, [record.status, record.reason]))
+                state = "collapsed" if record.collapsed else record.status
+                state = ": ".join(filter(None, [state, record.reason or ", ".join(record.stalls)]))
                 last = [summarize([record.value(metric, 1)]).text() for metric in ("acc", "asr")]
                 where = " / ".join([sheet.title, *place] if len(layout.sheets) > 1 else place)
                 rows.append([where, record.name, state, str(record.seed), str(len(record.metrics) or "–"), *last])

@@ -41,6 +41,10 @@ class Measure(NamedTuple):
     last: int
     metric: Metric
 
+    def over(self, rounds: int) -> "Measure":
+        """For runs of at most so many rounds."""
+        return self._replace(last=max(1, min(self.last, rounds))) if rounds else self
+
     @property
     def title(self) -> str:
         return f"{self.metric.title}, {'last round' if self.last == 1 else f'mean of the last {self.last} rounds'}"

@@ -2,6 +2,7 @@
 
 import os
 import re
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
@@ -41,6 +42,12 @@ class Record:
     @cached_property
     def collapsed(self) -> bool:
         return self.finished and self.value("collapsed", 1) == 1
+
+    @cached_property
+    def stalls(self) -> list[str]:
+        with suppress(*UNUSABLE):  # A damaged votes.csv gets its own note.
+            return self.run.stalls if self.finished else []
+        return []
 
     @property
     def hash(self) -> str:

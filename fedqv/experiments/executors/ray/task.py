@@ -88,6 +88,9 @@ def write_files(folder: Path, files: Files) -> None:
     """The manifest is written last, as it marks the run finished."""
     for name in sorted(files, key=lambda name: name == store.MANIFEST):
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        if name in (store.METRICS, store.VOTES):
+            store.write_table(folder / name, files[name].decode())
+            continue
         with replacing(folder / name) as draft:
             draft.write_bytes(files[name])
 
