@@ -110,11 +110,7 @@ def _cells(costs: list[tuple[float, float]]) -> str:
 
 def many_parties(parameters: int, turns: int, parties: int = 1000) -> None:
     reports, small = made_up_round(parameters, parties), made_up_round(1000, 50)
-
-    def gram() -> None:
-        rows = reports.updates.numpy().astype("float64")
-        rows @ rows.T
-
+    rows = reports.updates.numpy().astype("float64")
     print(f"{parties:,} × {parameters:,}, best of {turns}, in a rule's third round\n")
     print("| Rule | Seconds | Gram products in float64 |\n|---|--:|--:|")
     for name in PAIRWISE:
@@ -123,7 +119,7 @@ def many_parties(parameters: int, turns: int, parties: int = 1000) -> None:
         for _ in range(turns):
             rule = AGGREGATORS[name]()
             ours.append([cpu_seconds(partial(rule, replace(reports, round=round))) for round in (1, 2, 3)][-1])
-            unit.append(cpu_seconds(gram))
+            unit.append(cpu_seconds(lambda: rows @ rows.T))
         print(f"| {name} | {min(ours):.2f} | {min(ours) / min(unit):.1f} |", flush=True)
 
 

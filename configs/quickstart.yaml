@@ -1,8 +1,12 @@
-# FedAvg and FedQV on the built-in sample, with and without a backdoor. It needs no download.
-rounds: 40
+# Three rules under two attacks, on the built-in sample. It needs no download.
+# Scaling, a boosted backdoor in the last round, breaks FedAvg but not FedQV. TrimAttack breaks both.
+# AuditedFedQV stops the two.
+rounds: 30
+attackers_per_round: 3
 data:
   name: sample
   parties: 30
 grid:
-  attack: [NoAttack, Backdoor]
-  aggregator: [FedAvg, FedQV]
+  seed: [0, 1, 2]
+  attack: [NoAttack, Scaling, TrimAttack]
+  aggregator: [FedAvg, FedQV, AuditedFedQV]

@@ -31,12 +31,15 @@ MOVED: dict[str, tuple[str, ...]] = {
     **_moved("fedqv.local", "fedqv.local.engines", "choice fused"),
     "fedqv.local.fused.compiler": ("fedqv.local.engines.compiler",),
     "fedqv.local.lightning_engine": ("fedqv.local.engines.lightning", "fedqv.local.engines.shared"),
-    **_moved("fedqv.federation", "fedqv.federation.callbacks", "checkpoints recorder tracking"),
+    **_moved("fedqv.federation", "fedqv.federation.callbacks", "checkpoints recorder"),
+    "fedqv.federation.tracking": ("fedqv.federation.callbacks.tracking", "fedqv.federation.wandb.account"),
+    "fedqv.experiments.retest": ("fedqv.experiments.restoring",),
     "fedqv.experiments.workers": (f"{_EXECUTORS}.local",),
     "fedqv.experiments.ray_executor": (f"{_EXECUTORS}.ray.driver",),
     **{f"fedqv.experiments.ray_{name}": (f"{_EXECUTORS}.ray.{name}",) for name in ("plugins", "session", "task")},
     "fedqv.plots": ("fedqv.reporting",),
     "fedqv.plots.report": ("fedqv.reporting.page",),
+    "fedqv.plots.report.figures": ("fedqv.reporting.page.figures", "fedqv.reporting.vote_map"),
     "fedqv.plots.report.page": ("fedqv.reporting.page.html",),
 }
 

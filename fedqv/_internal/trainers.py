@@ -26,10 +26,12 @@ class _Trainer(Trainer):
 
 def make_trainer(plugins: Sequence[Any] = (), **arguments: Any) -> Trainer:
     """A one-device Trainer with nothing switched on but what the caller asks for."""
+    # Left to itself, Lightning takes a SLURM allocation for a distributed job, and silences the loggers of most tasks.
+    alone = LightningEnvironment()
+    alone.set_global_rank(0)
     bare: dict[str, Any] = {
         "devices": 1,
-        # Left to itself, Lightning takes a SLURM allocation for a distributed job.
-        "plugins": [LightningEnvironment(), *plugins],
+        "plugins": [alone, *plugins],
         "logger": False,
         "enable_checkpointing": False,
         "enable_progress_bar": False,

@@ -2,17 +2,15 @@
 
 import sys
 from collections.abc import Sequence
-from typing import Any
 
 import yaml
 from jsonargparse import ArgumentParser
 
+from fedqv.cli.flags import split_flags
 from fedqv.cli.parsing import command_parser, parse
 from fedqv.cli.summary_table import print_summary
-from fedqv.config.files import parse_yaml
-from fedqv.config.parse import DEFAULT_PARTS, PART_LISTS, PARTS, is_setting, to_config
+from fedqv.config.parse import DEFAULT_PARTS, PART_LISTS, PARTS, to_config
 from fedqv.config.settings import Settings
-from fedqv.core.errors import ConfigError, nearest, require
 from fedqv.experiments.grid import expand
 from fedqv.experiments.launch import execute, finished_runs, plan_runs
 from fedqv.experiments.store import Run
@@ -26,7 +24,7 @@ def run(arguments: Sequence[str]) -> None:
     if {"-h", "--help"} & set(arguments):
         _parser_for_help().print_help()
         return
-    own, overrides = _split(arguments)
+    own, overrides = split_flags(arguments, _SWITCHES, _OPTIONS)
     options = parse(_parser(), own)
     configs = options.config or []
     if options.print_config:
@@ -63,41 +61,13 @@ def _parser() -> ArgumentParser:
 
 def _parser_for_help() -> ArgumentParser:
     parser = _parser()
-    parser.add_class_arguments(Settings, skip={*PARTS, "trainer"})
+    parser.add_class_arguments(Settings, skip={*PARTS, "trainer", "metrics"})
     for part in PARTS:
         text = f"A name from `fedqv-cli list`, or your own file.Class; its arguments are --{part}.NAME VALUE."
         parser.add_argument(f"--{part}", default=DEFAULT_PARTS.get(part, "cnn"), help=text)
     for key in PART_LISTS:
-        parser.add_argument(f"--{key}", metavar="LIST", help="Lightning's, each a name or {class_path, init_args}.")
+        parser.add_argument(
+            f"--{key}", metavar="LIST", help=f"Each a name or {{class_path, init_args}}; --{key}+=X appends."
+        )
     parser.add_argument("--grid.SETTING", metavar="LIST", help="One run for each value, as in --grid.seed '[0, 1, 2]'.")
     return parser
-
-
-def _split(arguments: Sequence[str]) -> tuple[list[str], dict[str, Any]]:
-    """The command's own options, and the settings, whose types are known only once each cell's classes are."""
-    own: list[str] = []
-    overrides: dict[str, Any] = {}
-    words = list(arguments)
-    while words:
-        word = words.pop(0)
-        hint = f"--config {word}" if word.endswith((".yaml", ".yml")) else "--SETTING VALUE"
-        require(word.startswith("--"), f"unexpected '{word}'; write {hint}")
-        name, has_value, value = word[2:].partition("=")
-        key = name.replace("-", "_")
-        if key in _SWITCHES:
-            own.append(f"--{key}{has_value}{value}")
-            continue
-        if key not in _OPTIONS and not is_setting(key) and (meant := nearest(key, [*_SWITCHES, *_OPTIONS])):
-            raise ConfigError(f"unknown option '--{name}'; did you mean '{meant}'?")
-        if not has_value:
-            require(bool(words) and not words[0].startswith("--"), f"--{name} needs a value")
-            value = words.pop(0)
-        if key in _OPTIONS:
-            own.append(f"--{key}={value}")
-            continue
-        content = parse_yaml(value, f"--{name}") if value.startswith(("[", "{")) or value == "null" else value
-        if key.startswith("grid."):
-            overrides.setdefault("grid", {})[key.removeprefix("grid.")] = content
-        else:
-            overrides[key] = content
-    return own, overrides

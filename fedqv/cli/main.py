@@ -15,6 +15,8 @@ from fedqv.core.errors import ConfigError, FedQVError, suggest
 COMMANDS = {
     "fit": "train one run or a grid:  fit --config FILE [--SETTING VALUE ...]",
     "report": "write DIR/report.html, and tables as Markdown, CSV and LaTeX:  report DIR",
+    "dashboard": "save a W&B workspace for a config's runs:  dashboard --config FILE",
+    "export": "write a run's model as a plain state dict:  export RUN_DIR FILE",
     "test": "evaluate a run's saved model:  test RUN_DIR",
     "list": "list the data sets, models, aggregators and attacks",
 }
@@ -61,9 +63,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _help() -> str:
-    commands = "\n".join(f"  {name:<8}{summary}" for name, summary in COMMANDS.items())
+    commands = "\n".join(f"  {name:<11}{summary}" for name, summary in COMMANDS.items())
     return (
-        "usage: fedqv-cli [--version] {fit,report,test,list} ...\n\nFederated learning under poisoning.\n\n"
+        "usage: fedqv-cli [--version] COMMAND ...\n\nFederated learning under poisoning.\n\n"
         f"commands:\n{commands}\n\n`fedqv-cli COMMAND --help` lists a command's options."
     )
 

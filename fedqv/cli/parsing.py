@@ -26,3 +26,10 @@ def parse(parser: ArgumentParser, arguments: Sequence[str]) -> Any:
         return parser.parse_args(list(arguments))
     except ArgumentError as error:
         raise ConfigError(f"{' '.join(str(error).split())}; see `{parser.prog} --help`") from None
+
+
+def add_run_folder(parser: ArgumentParser) -> None:
+    """The arguments of a command that restores a run's model."""
+    parser.add_argument("run_dir", help="A run's folder.")
+    parser.add_argument("--data.root", help="Where the data sets are on this machine.")
+    parser.add_argument("--trust", action="store_true", help="Run code from inside the folder, and model factories.")

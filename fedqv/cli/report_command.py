@@ -15,16 +15,17 @@ MOST_NOTES_PRINTED = 10
 _OPTIONS = {
     "--rows": ("NAMES", "Settings or labelled axes for the rows, with commas between; aggregator by default."),
     "--columns": ("NAMES", "The same for the columns; attack by default, or else a setting that varies."),
-    "--metric": ("NAMES", "Columns of metrics.csv, with commas between; acc,asr by default."),
+    "--metric": ("NAMES", "Columns of metrics.csv, with commas between; acc, asr and `metrics` by default."),
     "--last": ("N", "Average each run's last N rounds; 1,10 by default, which gives a table for each."),
     "--baseline": ("NAME", "The row or column that paired differences are taken from; the first row by default."),
+    "--select": ("NAME", "The validation column that picks each method's best arguments; val_acc by default."),
     "--maps": ("N", f"The most vote maps to draw; {DEFAULT_MAPS} by default."),
 }
 
 
 def run(arguments: Sequence[str]) -> None:
     """Write a folder's report, and print its main tables."""
-    parser = command_parser("report", "Write DIR/report.html, tables as Markdown, CSV and LaTeX, and curves as PNG.")
+    parser = command_parser("report", "Write DIR/report.html, tables as Markdown, CSV and LaTeX, and the curves.")
     parser.add_argument("dir", metavar="DIR", help="A folder of runs: the `out` of `fedqv-cli fit`.")
     for flag, (value, purpose) in _OPTIONS.items():
         parser.add_argument(flag, metavar=value, default=SUPPRESS, help=purpose)
@@ -38,6 +39,7 @@ def run(arguments: Sequence[str]) -> None:
         baseline=options.get("baseline"),
         best=options.get("best"),
         maps=_count("--maps", options.get("maps", str(DEFAULT_MAPS)), least=0),
+        select=options.get("select"),
     )
     require(bool(options.dir), "DIR is empty; give the `out` folder of a `fedqv-cli fit` command")
     report = write_report(Path(options.dir).expanduser(), choices)

@@ -12,8 +12,7 @@ from rich.table import Table
 
 from fedqv.experiments.plan import Plan
 from fedqv.experiments.store import Run
-
-LAST_ROUNDS = 10
+from fedqv.federation.wandb.labels import LAST_ROUNDS
 
 
 def print_summary(plans: Sequence[Plan], failures: Mapping[Path, str]) -> None:

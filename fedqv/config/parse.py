@@ -8,6 +8,7 @@ from typing import Any, get_type_hints
 from lightning import Callback
 from lightning.pytorch.loggers import Logger
 from torch import nn
+from torchmetrics import Metric
 
 from fedqv.aggregators.base import Aggregator
 from fedqv.attacks.base import Attack
@@ -20,7 +21,7 @@ from fedqv.data import DATASETS, load_dataset
 from fedqv.data.settings import DataSettings
 
 PARTS: dict[str, type] = {"model": nn.Module, "aggregator": Aggregator, "attack": Attack}
-PART_LISTS: dict[str, type] = {"trainer.callbacks": Callback, "trainer.logger": Logger}
+PART_LISTS: dict[str, type] = {"trainer.callbacks": Callback, "trainer.logger": Logger, "metrics": Metric}
 DEFAULT_PARTS = {"aggregator": "FedQV", "attack": "NoAttack"}
 SECTIONS: dict[str, Any] = {
     name: hint for name, hint in get_type_hints(Settings).items() if is_dataclass(hint) and hint is not Part
@@ -39,12 +40,15 @@ def setting_hints() -> dict[str, Any]:
 
 def is_setting(key: str) -> bool:
     """Whether the key is a setting, or could be an argument of a part."""
-    return key in setting_hints() or any(key.startswith(f"{part}.") for part in (*PARTS, *PART_LISTS))
+    appends = any(f"{key}.".startswith(f"{name}+.") for name in PART_LISTS)
+    return key in setting_hints() or appends or any(key.startswith(f"{part}.") for part in (*PARTS, *PART_LISTS))
 
 
 def unknown_setting(key: str) -> str:
     """What is wrong with a key that is no setting."""
     known = list(setting_hints())
+    if key.endswith("+"):
+        return f"'{key}': only {', '.join(PART_LISTS)} can be appended to"
     if key in SECTIONS:
         example = next(name for name in known if name.startswith(f"{key}."))
         return f"'{key}' is a group of settings, not one; write {example}, for example"
@@ -71,7 +75,7 @@ def parse_settings(flat: Mapping[str, Any], unused: dict[str, str]) -> Settings:
     values |= {name: SECTIONS[name](**given) for name, given in sections.items()}
     for key, base in PARTS.items():
         chosen = flat.get(key)
-        if chosen is None:
+        if chosen in (None, "None"):
             chosen = DEFAULT_PARTS.get(key) or _default_model(values["data"])
         values[key] = resolve_part(key, base, {**flat, key: chosen}, unused)
     return Settings(**values)
@@ -93,14 +97,19 @@ def _default_model(data: DataSettings) -> str:
     return "cnn" if len(shape) == 3 and min(shape[1:]) >= 16 else "mlp"
 
 
+def listed_parts(value: Any) -> list[Any]:
+    """The entries of a setting that lists parts. One may stand alone."""
+    if isinstance(value, list | tuple):
+        return list(value)
+    return [] if str(value).lower() in ("none", "false", "no", "off") else [value]
+
+
 def _part_list(key: str, flat: Mapping[str, Any]) -> tuple[Part, ...]:
-    listed = flat.get(key)
+    listed = listed_parts(flat.get(key))
     beside = {name: value for name, value in flat.items() if name.startswith(f"{key}.")}
-    if listed is None or str(listed).lower() in ("false", "no", "off"):
-        require(not beside, f"{key} has arguments but no class; add class_path")
-        return ()
+    require(bool(listed) or not beside, f"{key} has arguments but no class; add class_path")
     parts = []
-    for entry in listed if isinstance(listed, list | tuple) else [listed]:
+    for entry in listed:
         entry_flat = flatten(key, entry) | beside
         require(key in entry_flat, f"each entry of {key} needs a class_path")
         unused: dict[str, str] = {}

@@ -1,4 +1,4 @@
-"""A part is a class with its arguments: a model, an aggregator, an attack, a callback or a logger."""
+"""A part is a class with its arguments: a model, an aggregator, an attack, a metric, a callback or a logger."""
 
 import copy
 import inspect
@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, get_type_hints
 from lightning import Callback
 from lightning.pytorch import callbacks, loggers
 from torch import nn
+from torchmetrics import Metric, classification
 
 from fedqv._internal.user_code.blame import blame
 from fedqv._internal.user_code.fingerprint import FINGERPRINT, Fingerprint, is_built_in, state_digest
@@ -31,10 +32,11 @@ def _lightning_classes(module: Any) -> dict[str, type]:
     return {name: getattr(module, name) for name in module.__all__}
 
 
-# The short names for each kind of part. An Aggregator is a Callback too, so it comes first.
+# The short names of each kind of part. An Aggregator is a Callback too, and a Metric a Module, so they come first.
 CATALOGUES: dict[type, Mapping[str, type]] = {
     Aggregator: AGGREGATORS,
     Attack: ATTACKS,
+    Metric: {name: getattr(classification, name) for name in classification.__all__ if name.startswith("Multiclass")},
     nn.Module: MODELS,
     Callback: _lightning_classes(callbacks),
     loggers.Logger: _lightning_classes(loggers),

@@ -13,6 +13,7 @@ from fedqv._internal.user_code.fingerprint import state_digest
 from fedqv._internal.user_code.importing import import_class
 from fedqv.config.factories import as_class
 from fedqv.config.parts import CATALOGUES, FROM_DATA, PYTHON_OBJECT, Part, is_plain, parameters
+from fedqv.config.scalars import Quoted
 from fedqv.config.values import alternatives, typed
 from fedqv.core.errors import ConfigError, FedQVError, require, suggest
 
@@ -70,7 +71,8 @@ def resolve_part(key: str, base: type, flat: Mapping[str, Any], unused: dict[str
                 value = resolve_part(f"{key}.{name}", nested_base, flat, unused)
         else:
             written = _nest(f"{key}.{name}", below, flat) if below else given[name]
-            value = None if written is None is parameter.default else typed(f"{key}.{name}", written, parameter.hint)
+            unset = parameter.default is None and str(written) == "None" and not isinstance(written, Quoted)
+            value = None if unset else typed(f"{key}.{name}", written, parameter.hint)
             require(is_plain(value), f"{key}.{name} must be a number, text or list here; pass an object to fedqv.fit")
         if name not in known or not _same(value, parameter.default):
             arguments[name] = value

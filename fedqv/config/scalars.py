@@ -26,6 +26,8 @@ def read_word(key: str, text: str, kinds: tuple[Any, ...]) -> Any:
     word, untyped = text.strip(), Any in kinds
     if isinstance(text, Quoted) and (untyped or str in kinds):
         return str(text)
+    if word == "None" and type(None) in kinds:  # As Python, and so `wandb agent`, writes it.
+        return None
     if word.lower() in _TRUTH and (untyped or bool in kinds):
         return _TRUTH[word.lower()]
     if not (_DECIMAL.fullmatch(word) and (untyped or int in kinds or float in kinds)):

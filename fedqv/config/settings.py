@@ -66,6 +66,8 @@ class Settings:
         accelerator: Where the lightning and stacked engines train. auto takes CUDA where there is one.
         workers: Processes for a grid, or threads for a single fused run; by default the cores, or two for each GPU.
         out: The folder that gets one folder for each run.
+        init_from: A finished run's folder, or a state dict's file, to start from.
+        metrics: More torchmetrics, each a name such as MulticlassF1Score, a class path or {class_path, init_args}.
     """
 
     rounds: int = 100
@@ -87,6 +89,8 @@ class Settings:
     wandb: WandbSettings = field(default_factory=WandbSettings)
     trainer: TrainerSettings = field(default_factory=TrainerSettings)
     out: str = "runs"
+    init_from: str | None = None
+    metrics: tuple[Part, ...] = ()
 
     def __post_init__(self) -> None:
         require_within("rounds", self.rounds, 1, 10**7)
@@ -94,6 +98,7 @@ class Settings:
         require_within("seed", self.seed, 0, 2**128 - 1)
         require_within("workers", self.workers, 1, 4096)
         require(bool(self.out), "out must name a folder")
+        require(self.init_from != "", "init_from must name a run's folder or a file")
         require(self.per_round >= 1, f"per_round must be at least 1, not {self.per_round}")
         require(
             self.per_round <= self.data.parties,

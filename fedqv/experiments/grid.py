@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -27,6 +27,8 @@ class Cell:
     """Where the cell lies on each axis: its variant's label, or else its value."""
     labels: dict[str, str]
     """The coordinates that are labels."""
+    parts: dict[str, set[str]] = field(default_factory=dict)
+    """For each axis, the settings that it varies, up to their first dot."""
 
 
 def expand(configs: Sequence[Config], overrides: Mapping[str, Any] | None = None) -> list[Cell]:
@@ -42,7 +44,8 @@ def expand(configs: Sequence[Config], overrides: Mapping[str, Any] | None = None
         settings = _parse(winners, substitutes, complaints)
         coordinates = {axis: _coordinate(axis, variant, winners) for axis, variant in variants.items()}
         labels = {axis: variant.label for axis, variant in variants.items() if variant.label is not None}
-        cells.append(Cell(settings, coordinates, labels))
+        parts = {axis: {key.partition(".")[0] for key in variant.layer.values} for axis, variant in variants.items()}
+        cells.append(Cell(settings, coordinates, labels, parts))
     if any(complaints.values()) and stages != sources:
         # A file's argument is not at fault just because a pin removed the cells that take it.
         for _, winners in _combinations(sources[:-1]):

@@ -9,14 +9,18 @@ from pathlib import Path
 from typing import Any, Literal
 
 from fedqv.core.errors import ConfigError, FedQVError, StoreError, require, suggest
+from fedqv.experiments.continuing import borrow_checkpoint
 from fedqv.experiments.executors.local import run_locally
 from fedqv.experiments.grid import Config, expand
 from fedqv.experiments.mending import mend_tables
 from fedqv.experiments.plan import Plan, make_plans
 from fedqv.experiments.progress import ProgressDisplay
+from fedqv.experiments.provenance import warn_if_no_repeat
 from fedqv.experiments.redoing import Redoing
 from fedqv.experiments.runner import Event
 from fedqv.experiments.store import Run
+from fedqv.experiments.sweeps import log_trial
+from fedqv.federation.wandb.account import in_sweep
 
 EXECUTORS = ("local", "ray")
 
@@ -64,7 +68,10 @@ def plan_runs(
     require(gpus_per_run >= 0, f"gpus_per_run must be 0 or more, not {gpus_per_run}")
     group = next((Path(config).stem for config in reversed(configs) if not isinstance(config, Mapping)), None)
     cells = expand([{"wandb.group": group}, *configs], overrides)
-    return make_plans(cells, remote_gpu=gpus_per_run > 0)[part]
+    plans = make_plans(cells, remote_gpu=gpus_per_run > 0)
+    for file in (config for config in configs if not isinstance(config, Mapping)):
+        warn_if_no_repeat(Path(file), plans)
+    return plans[part]
 
 
 def execute(
@@ -89,6 +96,9 @@ def execute(
     for out in {plan.folder.parent for plan in pending}:
         _check_writable(out)
     _announce(plans, pending, force)
+    for plan in () if force else pending:
+        if shorter := borrow_checkpoint(plan):
+            print(f"{plan.name} continues from {shorter.path.name}", file=sys.stderr)
     with ProgressDisplay(pending) as progress:
 
         def listen(plan: Plan, event: Event) -> None:
@@ -105,7 +115,10 @@ def execute(
                 run_locally(part, afresh, listen)
     if redoing:
         redoing.end()
-    return damaged | progress.failures
+    failures = damaged | progress.failures
+    if plans and in_sweep():
+        log_trial(plans, bool(failures))
+    return failures
 
 
 def _mend(finished: Sequence[Plan]) -> dict[Path, str]:

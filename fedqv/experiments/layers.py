@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from fedqv.config.parse import PARTS, SECTIONS, is_setting, unknown_setting
+from fedqv.config.parse import PART_LISTS, PARTS, SECTIONS, is_setting, listed_parts, unknown_setting
 from fedqv.config.resolve import flatten
 from fedqv.core.errors import ConfigError, require
 
@@ -99,7 +99,8 @@ def merge(layers: Iterable[Layer]) -> dict[str, Layer]:
     Arguments that were written beside a class go when a later layer names another class: they were meant for the first.
     """
     winners: dict[str, Layer] = {}
-    for layer in layers:
+    for given in layers:
+        layer = _with_appended(given, winners)
         for key, value in layer.values.items():
             if key in winners and not same_value(winners[key].values[key], value):
                 meant_for_it = [k for k, owner in winners.items() if k.startswith(f"{key}.") and key in owner.values]
@@ -107,6 +108,26 @@ def merge(layers: Iterable[Layer]) -> dict[str, Layer]:
                     del winners[argument]
         winners |= dict.fromkeys(layer.values, layer)
     return winners
+
+
+def as_mapping(entry: Any) -> dict[str, Any]:
+    """An entry of a list of parts, in the form that takes arguments."""
+    return dict(entry) if isinstance(entry, Mapping) else {"class_path": entry}
+
+
+def _with_appended(layer: Layer, winners: dict[str, Layer]) -> Layer:
+    """`KEY+` adds to a list of parts. The layer gets the whole list, whose loose arguments leave `winners`."""
+    values = layer.values
+    for key in (key for key in PART_LISTS if f"{key}+" in layer.values):
+        earlier = {name: winners.pop(name).values[name] for name in list(winners) if f"{name}.".startswith(f"{key}.")}
+        entries = _entries(key, values if key in values else earlier | values) + _entries(f"{key}+", values)
+        values = {name: v for name, v in values.items() if not name.startswith((f"{key}.", f"{key}+"))} | {key: entries}
+    return layer if values is layer.values else Layer(layer.source, values)
+
+
+def _entries(key: str, values: Mapping[str, Any]) -> list[Any]:
+    beside = {name.removeprefix(f"{key}."): value for name, value in values.items() if name.startswith(f"{key}.")}
+    return [as_mapping(entry) | beside for entry in listed_parts(values.get(key))]
 
 
 def same_value(first: Any, second: Any) -> bool:

@@ -22,9 +22,11 @@ from fedqv.data import DATASETS, Dataset, DataSettings, FederatedData, load_data
 from fedqv.experiments.grid import Cell
 from fedqv.experiments.idle_settings import OF_AN_ATTACK, idle_settings, warn_of_idle
 from fedqv.experiments.store import CONFIG
-from fedqv.experiments.survey import ModelSurvey
+from fedqv.experiments.survey import ModelSurvey, engine_for  # noqa: F401  (a released name)
 from fedqv.federation.assembly import build_aggregator, check_parts
-from fedqv.federation.callbacks.tracking import is_logged_in
+from fedqv.federation.wandb.account import is_logged_in
+from fedqv.federation.wandb.labels import Labels
+from fedqv.federation.warm_start import Weights
 from fedqv.local.engines.choice import EngineChoice
 
 # Raised when a change alters the numbers of every run. One method's change raises its own `results_version`.
@@ -50,6 +52,10 @@ class Plan:
     """The first release's digests of the same plug-ins, each with today's."""
     memory: int = 0
     """Roughly the most bytes that its worker will take."""
+    ingredients: dict[str, Any] = field(default_factory=dict, repr=False)
+    """The recipe behind its name."""
+    weights: Weights | None = field(default=None, repr=False, compare=False)
+    """Those of `init_from`. They travel with the plan, since a worker may not see the file."""
 
     @property
     def settings(self) -> Settings:
@@ -62,12 +68,30 @@ class Plan:
     @property
     def title(self) -> str:
         """What the run has in common with its other seeds."""
-        varying = [
-            value if axis in self.cell.labels or axis in ("aggregator", "attack", "data.name") else f"{axis}={value}"
+        return self.labels.cell
+
+    @property
+    def labels(self) -> Labels:
+        """Its line and its panel in a dashboard."""
+        places, rule, attack = self._places(), " + ".join(self.settings.aggregator.names), self.settings.attack.names[0]
+        varied = {axis: self.cell.parts.get(axis, set()) for axis in places}
+        line = [text for axis, text in places.items() if "aggregator" in varied[axis]]
+        panel = [text for axis, text in places.items() if "aggregator" not in varied[axis]]
+        panel += [attack] * all("attack" not in each or "aggregator" in each for each in varied.values())
+        return Labels(", ".join(places.values()) or f"{rule}, {attack}", ", ".join(line) or rule, ", ".join(panel))
+
+    def name_with(self, rounds: int) -> str:
+        """The name of the same run with another number of rounds."""
+        ingredients = {key: value for key, value in self.ingredients.items() if key != "rounds"}
+        ingredients |= {} if rounds == Settings.rounds else {"rounds": rounds}
+        return f"{self.name.rpartition('-')[0]}-{_hash(ingredients, self.choice, self.data_checksum)}"
+
+    def _places(self) -> dict[str, str]:
+        return {
+            axis: value if axis in (*self.cell.labels, "aggregator", "attack", "data.name") else f"{axis}={value}"
             for axis, value in self.cell.coordinates.items()
             if axis != "seed"
-        ]
-        return ", ".join(varying) or f"{' + '.join(self.settings.aggregator.names)}, {self.settings.attack.names[0]}"
+        }
 
     def config(self) -> dict[str, Any]:
         """The settings as this machine resolved them."""
@@ -75,6 +99,8 @@ class Plan:
         name = self.settings.data.name
         if name not in DATASETS and Path(name).expanduser().exists():
             config["data"]["name"] = str(Path(name).expanduser().resolve())
+        if self.settings.init_from is not None:
+            config["init_from"] = str(Path(self.settings.init_from).expanduser().resolve())
         return config
 
 
@@ -82,6 +108,7 @@ def recipe(settings: Settings, fingerprint: Fingerprint = FINGERPRINT) -> dict[s
     """The settings that decide a run's numbers on any machine. Those at their defaults are left out."""
     ignored = (*_WITHOUT_EFFECT, *_RESOLVED_ON_THE_MACHINE, *(() if settings.attacked else OF_AN_ATTACK))
     chosen = {key: value for key, value in changed_settings(settings).items() if not key.startswith(ignored)}
+    chosen.pop("init_from", None)  # The plan adds a digest of the weights.
     if settings.data.name not in DATASETS:
         del chosen["data.name"]  # The data's checksum stands for it, wherever the files are.
     return {"results_version": RESULTS_VERSION} | {key: _identity(value, fingerprint) for key, value in chosen.items()}
@@ -144,31 +171,39 @@ def _plan(cell: Cell, dataset: Dataset, remote_gpu: bool, models: ModelSurvey) -
     if facts.has_statistics and not build_aggregator(settings).averages_buffers:
         # The first release averaged them. A results version would rename the runs of models without buffers too.
         code, recipes = code | {"buffers": "median"}, [recipes[0] | {"buffers": "median"}]
+    weights, origin = models.weights(settings, dataset) if settings.init_from else (None, "")
+    if origin:
+        code, recipes = code | {"init_from": origin}, [recipes[0] | {"init_from": origin}]
     # The libraries and the data; the engine's models; the updates, and the copies that attacks and rules make.
     memory = 2**30 + 5 * dataset.train.x.nbytes + 4 * 16 * facts.parameters + 3 * updates
 
     def plan_with(choice: EngineChoice, ingredients: dict[str, Any]) -> Plan:
-        identity = [ingredients, choice.engine, choice.accelerator, dataset.checksum]
-        name = f"{readable_name(settings, dataset.name)}-{digest(identity)}"
-        return Plan(cell, choice, name, dataset.checksum, code, facts.parameters, renamed, memory)
+        name = f"{readable_name(settings, dataset.name)}-{_hash(ingredients, choice, dataset.checksum)}"
+        return Plan(cell, choice, name, dataset.checksum, code, facts.parameters, renamed, memory, ingredients, weights)
 
     plans = list(starmap(plan_with, product(choices, recipes)))
     return next((plan for plan in plans if (plan.folder / CONFIG).exists()), plans[0])
 
 
-def _parts(settings: Settings) -> dict[str, tuple[Part, ...]]:
-    return {key: (getattr(settings, key),) for key in PARTS} | {"trainer.callbacks": settings.trainer.callbacks}
+def _hash(ingredients: dict[str, Any], choice: EngineChoice, data_checksum: str) -> str:
+    return digest([ingredients, choice.engine, choice.accelerator, data_checksum])
+
+
+def parts_of(settings: Settings) -> dict[str, tuple[Part, ...]]:
+    """By setting, the parts that have a say in the run's numbers."""
+    lists = {"trainer.callbacks": settings.trainer.callbacks, "metrics": settings.metrics}
+    return {key: (getattr(settings, key),) for key in PARTS} | lists
 
 
 def _code(settings: Settings, fingerprint: Fingerprint) -> dict[str, str]:
     versions = {
-        key: [v for part in parts for v in part.versions(fingerprint)] for key, parts in _parts(settings).items()
+        key: [v for part in parts for v in part.versions(fingerprint)] for key, parts in parts_of(settings).items()
     }
     return {key: digest(found) for key, found in versions.items() if found}
 
 
 def _prototypes(settings: Settings) -> list[Any]:
-    outermost = [part for parts in _parts(settings).values() for part in parts]
+    outermost = [part for parts in parts_of(settings).values() for part in parts]
     return [part.prototype for outer in outermost for part in outer.parts if part.prototype is not None]
 
 

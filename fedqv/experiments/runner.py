@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+import pandas as pd
 import torch
 import yaml
 from filelock import FileLock, Timeout
@@ -23,6 +24,7 @@ from fedqv.experiments import store
 from fedqv.experiments.allocator import reusing_memory
 from fedqv.experiments.manifest import describe_run
 from fedqv.experiments.plan import Plan
+from fedqv.experiments.provenance import copy_sources
 from fedqv.federation.assembly import build_federation
 from fedqv.federation.callbacks.alarm import ScreeningAlarm
 from fedqv.federation.callbacks.checkpoints import Checkpointer, SafeCheckpointIO, read_checkpoint
@@ -89,14 +91,16 @@ def prepare_folder(plan: Plan, folder: Path, force: bool) -> None:
                 table.unlink()
     write_text(folder / store.CONFIG, yaml.safe_dump(plan.config(), sort_keys=False, allow_unicode=True))
     write_text(folder / store.LABELS, json.dumps(plan.cell.labels) + "\n")
+    copy_sources(plan, folder)
 
 
 def _train(plan: Plan, folder: Path, dataset: Dataset, notify: Notify, threads: int) -> None:
     began = time.perf_counter()
     settings = plan.settings
-    federation = build_federation(settings, dataset, plan.choice, threads)
+    federation = build_federation(settings, dataset, plan.choice, threads, plan.weights)
     recorder = Recorder(lambda row: notify(Event("round", int(row["round"]), f"acc {row['acc']:.1f}%")))
-    tracker = WandbTracker(settings.wandb, folder, plan.title, plan.config() | {"cell": plan.title}, recorder)
+    tracker = WandbTracker(settings, folder, plan.labels, plan.config(), recorder, _draw_votes)
+    resume_from, earlier_seconds = _usable_checkpoint(folder / store.CHECKPOINT, tracker, notify)
 
     def write_tables() -> None:
         store.write_table(folder / store.METRICS, as_csv(recorder.metrics))
@@ -117,10 +121,10 @@ def _train(plan: Plan, folder: Path, dataset: Dataset, notify: Notify, threads: 
             checkpointer,
         ],
         enable_checkpointing=True,
-        logger=[part.build(save_dir=str(folder)) for part in settings.trainer.logger] or False,
+        logger=tracker.open_loggers() or False,
+        log_every_n_steps=1,
         plugins=[SafeCheckpointIO()],
     )
-    resume_from, earlier_seconds = _usable_checkpoint(folder / store.CHECKPOINT, notify)
     succeeded = False
     try:
         with reusing_memory(round_bytes=4 * plan.parameters * settings.per_round):
@@ -131,10 +135,17 @@ def _train(plan: Plan, folder: Path, dataset: Dataset, notify: Notify, threads: 
     write_tables()
     seconds = earlier_seconds + time.perf_counter() - began
     manifest = describe_run(plan, recorder.metrics, federation.train_seconds, seconds)
+    manifest["metrics"] = federation.extra_metrics.directions()
     write_text(folder / store.MANIFEST, json.dumps(manifest, indent=2) + "\n")
 
 
-def _usable_checkpoint(path: Path, notify: Notify) -> tuple[Path | None, float]:
+def _draw_votes(votes: pd.DataFrame) -> bytes | None:
+    from fedqv.reporting.vote_map import vote_maps_png
+
+    return vote_maps_png(votes) if votes["weight"].notna().any() else None
+
+
+def _usable_checkpoint(path: Path, tracker: WandbTracker, notify: Notify) -> tuple[Path | None, float]:
     """The checkpoint to resume from, if any, and the seconds of training that it holds."""
     if not path.exists():
         return None, 0.0
@@ -145,6 +156,9 @@ def _usable_checkpoint(path: Path, notify: Notify) -> tuple[Path | None, float]:
         notify(Event("note", text=f"{error}; it is set aside, and the run starts again from round 1"))
         return None, 0.0
     notify(Event("note", text=f"resuming after round {checkpoint['epoch'] + 1}"))
+    tracker.load_state_dict(
+        checkpoint["callbacks"]["WandbTracker"]
+    )  # The logger must exist before Lightning does this.
     return path, checkpoint["federation"]["train_seconds"]
 
 

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import pandas as pd
 import yaml
@@ -13,6 +13,9 @@ import yaml
 from fedqv._internal.files import write_text
 from fedqv._internal.text import FORMULA_SIGNS
 from fedqv.core.errors import StoreError
+
+if TYPE_CHECKING:
+    from torch import nn
 
 FORMAT_VERSION = 1
 
@@ -23,6 +26,7 @@ VOTES = "votes.csv"
 CHECKPOINT = "last.ckpt"
 MANIFEST = "manifest.json"
 ERROR = "error.txt"
+SOURCE = "source"
 
 # A run is marked above these shares of its honest reports, and of its rounds.
 MANY_SCREENED, MANY_EMPTY = 0.1, 0.25
@@ -90,6 +94,18 @@ class Run:
         if "empty" in self.metrics and self.metrics["empty"].mean() > MANY_EMPTY:
             found.append("many empty rounds")
         return found
+
+    def model(self, trust: bool = False) -> "nn.Module":
+        """The global model, in evaluation mode. `trust` allows a model factory, and code from inside the folder."""
+        from fedqv.experiments.restoring import saved_model
+
+        return saved_model(self.path, trust=trust)[0]
+
+    def inputs(self, trust: bool = False) -> dict[str, Any]:
+        """A sample's `shape`, the `classes`, and the `mean` and `std` by which the model's inputs are standardised."""
+        from fedqv.experiments.restoring import saved_model
+
+        return saved_model(self.path, trust=trust)[1]
 
     def has_whole_table(self, name: str, rows: int) -> bool:
         """Whether it can be read, has this many rows, and was not cut inside its last line."""

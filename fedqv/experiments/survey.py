@@ -5,9 +5,11 @@ from typing import NamedTuple
 
 from lightning import LightningModule
 
+from fedqv._internal.user_code.fingerprint import state_digest
 from fedqv.config.settings import Settings
 from fedqv.data import Dataset
 from fedqv.federation.initial_model import build_model, check_model
+from fedqv.federation.warm_start import Weights, load_weights, read_weights
 from fedqv.local.engines.choice import EngineChoice, choose_engine
 from fedqv.models import CNN
 from fedqv.models.flat import is_floating, trainable
@@ -36,6 +38,7 @@ class ModelSurvey:
     def __init__(self) -> None:
         self._facts: dict[str, Facts] = {}
         self._engines: dict[str, EngineChoice] = {}
+        self._weights: dict[str, tuple[Weights, str]] = {}
 
     def facts(self, settings: Settings, dataset: Dataset) -> Facts:
         """Raises if the model could not train on the data."""
@@ -53,3 +56,11 @@ class ModelSurvey:
         if (key := repr([settings.model.identity(), dataset.checksum, asked])) not in self._engines:
             self._engines[key] = engine_for(settings, dataset, remote_gpu)
         return self._engines[key]
+
+    def weights(self, settings: Settings, dataset: Dataset) -> tuple[Weights, str]:
+        """Those of `init_from`, under the model's own names, and their digest. Raises if they do not fit."""
+        if (key := repr([settings.model.identity(), dataset.checksum, settings.init_from])) not in self._weights:
+            model = build_model(settings.model, dataset, settings.seed)
+            load_weights(model, read_weights(str(settings.init_from)))
+            self._weights[key] = dict(model.state_dict()), state_digest(dict(model.state_dict()))[:10]
+        return self._weights[key]

@@ -1,12 +1,19 @@
 """Building a run's objects from its settings, and checking that they fit together."""
 
+from importlib.util import find_spec
+
+import torch
+from lightning.pytorch.loggers import TensorBoardLogger
+
 from fedqv._internal.user_code.blame import blame
 from fedqv.aggregators.base import Aggregator
 from fedqv.config.settings import Settings
 from fedqv.core.errors import require
 from fedqv.data import Dataset, FederatedData
+from fedqv.federation.extra_metrics import ExtraMetrics
 from fedqv.federation.initial_model import build_model
 from fedqv.federation.module import Federation
+from fedqv.federation.warm_start import Weights, load_weights
 from fedqv.local.engines.choice import EngineChoice
 from fedqv.models.handling import takes_only_integers
 from fedqv.privacy import secure
@@ -25,7 +32,7 @@ def build_aggregator(settings: Settings) -> Aggregator:
 
 
 def check_parts(settings: Settings, dataset: Dataset) -> None:
-    """Raise, before any training, what the aggregator, the attack and the callbacks have against this run."""
+    """Raise, before any training, what the aggregator, the attack and the other parts have against this run."""
     aggregator, attack = build_aggregator(settings), settings.attack.build()
     with blame(f"{settings.aggregator.class_path}.check"):
         aggregator.check(settings.per_round)
@@ -34,11 +41,22 @@ def check_parts(settings: Settings, dataset: Dataset) -> None:
     for part in settings.trainer.callbacks:
         require(not issubclass(part.cls, Aggregator), f"trainer.callbacks: give {part.class_path} as the aggregator")
         part.build()
+    for part in settings.trainer.logger:
+        if part.cls is TensorBoardLogger:
+            require(
+                any(map(find_spec, ("tensorboard", "tensorboardX"))),
+                "TensorBoardLogger needs `pip install tensorboard`",
+            )
+    ExtraMetrics(settings.metrics, dataset.classes)(torch.eye(2, dataset.classes), torch.arange(2))
 
 
-def build_federation(settings: Settings, dataset: Dataset, choice: EngineChoice, threads: int = 1) -> Federation:
+def build_federation(
+    settings: Settings, dataset: Dataset, choice: EngineChoice, threads: int = 1, weights: Weights | None = None
+) -> Federation:
     """A run's data, model, engine and rule, ready for a Trainer."""
     model = build_model(settings.model, dataset, settings.seed)
+    if weights is not None:
+        load_weights(model, weights)
     data = FederatedData(settings.data, settings.seed, dataset, takes_only_integers(model, dataset.shape))
     engine = choice.build(model, settings.local, threads)
     return Federation(settings, data, model, engine, build_aggregator(settings))

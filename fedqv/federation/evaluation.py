@@ -13,6 +13,7 @@ from fedqv.attacks.base import Attack, Trigger
 from fedqv.core.errors import ConfigError, PluginError
 from fedqv.core.metrics import Accuracy, AttackSuccessRate, predicted_classes
 from fedqv.core.samples import Samples
+from fedqv.federation.extra_metrics import ExtraMetrics
 from fedqv.local.engine import Engine
 from fedqv.models.flat import FlatModel
 
@@ -32,8 +33,14 @@ def measured_trigger(attack: Attack, shape: tuple[int, ...], classes: int) -> Tr
 class Evaluation:
     """Accuracy, loss and attack success rate on one set of samples, which it stamps once."""
 
-    def __init__(self, samples: Samples, normalise: Callable[[Tensor], Tensor], trigger: Trigger | None) -> None:
-        self.labels = samples.y
+    def __init__(
+        self,
+        samples: Samples,
+        normalise: Callable[[Tensor], Tensor],
+        trigger: Trigger | None,
+        extra: ExtraMetrics | None = None,
+    ) -> None:
+        self.labels, self.extra = samples.y, extra
         self.views = [normalise(samples.x)]
         self.accuracy = Accuracy()
         self.success = None if trigger is None else AttackSuccessRate(trigger.target)
@@ -56,7 +63,8 @@ class Evaluation:
             measures["asr"] = self._percent(self.success, predicted_classes(stamped_logits[0]))
             measures["asr_untriggered"] = self._percent(self.success, predicted)
         one_answer = bool((predicted == predicted[0]).all() and (self.labels != self.labels[0]).any())
-        return measures | {"loss": loss, "collapsed": int(one_answer or not math.isfinite(loss))}
+        measures |= {"loss": loss, "collapsed": int(one_answer or not math.isfinite(loss))}
+        return measures | (self.extra(logits, self.labels) if self.extra else {})
 
     def _percent(self, metric: Metric, predicted: Tensor) -> float:
         metric.reset()

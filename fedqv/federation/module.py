@@ -18,11 +18,14 @@ from fedqv.core.samples import Samples
 from fedqv.data import FederatedData
 from fedqv.federation.adversary import Adversary
 from fedqv.federation.evaluation import Evaluation, measured_trigger
-from fedqv.federation.rows import Row, round_summary, vote_rows
+from fedqv.federation.extra_metrics import ExtraMetrics
+from fedqv.federation.rows import Row, local_means, round_summary, vote_rows
 from fedqv.federation.sampling import choose_attackers, sample_parties
 from fedqv.local.engine import Engine, Job, Trained
 from fedqv.models.flat import FlatModel, SentBuffers, flatten, load_flat, trainable
 from fedqv.privacy import protect
+
+_OF_THE_TEST_SET = ("asr_untriggered", "collapsed")
 
 
 class Federation(LightningModule):
@@ -43,8 +46,10 @@ class Federation(LightningModule):
         self.adversary = Adversary(settings.attack.build(), attackers, (first, min(last, settings.rounds)))
         self.adversary.prepare(data)
         trigger = measured_trigger(self.adversary.attack, data.dataset.shape, data.dataset.classes)
-        self.testing = Evaluation(data.test, data.normalise, trigger)
-        self.validating = None if data.validation is None else Evaluation(data.validation, data.normalise, trigger)
+        self.extra_metrics = ExtraMetrics(settings.metrics, data.dataset.classes)
+        measuring = data.normalise, trigger, self.extra_metrics
+        self.testing = Evaluation(data.test, *measuring)
+        self.validating = None if data.validation is None else Evaluation(data.validation, *measuring)
         self.last_update: Tensor | None = None
         self.train_seconds = 0.0
         self.metrics_row: Row = {}
@@ -63,6 +68,7 @@ class Federation(LightningModule):
         parties = sample_parties(self.settings, scene.round, self.adversary.attackers)
         acting = self.adversary.acting(parties, scene.round)
         trained = self._train(start, self._jobs(parties, acting, scene))
+        self._local_row = local_means(getattr(self.engine, "logged", []), acting)
         reports = self._honest_reports(scene.round, parties, start, trained)
         reports = self.adversary.rewrite(reports, acting, scene, self.aggregator)
         self._end_training(reports, trained)
@@ -87,7 +93,7 @@ class Federation(LightningModule):
         row = {"round": self._claims.round, **self.evaluate(), **round_summary(self._outcome, acting, self._losses)}
         with blame(f"{type(self.aggregator).__name__}.metrics"):
             row |= {name: float(value) for name, value in self.aggregator.metrics().items() if name not in row}
-        self.metrics_row = row
+        self.metrics_row = row = row | self._local_row
         self.trainer.callback_metrics.update({name: torch.tensor(float(value)) for name, value in row.items()})
         for logger in self.loggers:
             logger.log_metrics(row, step=self._claims.round)
@@ -99,7 +105,7 @@ class Federation(LightningModule):
             measures = self.testing(self.engine, model)
             if self.validating is not None:
                 held_out = self.validating(self.engine, model)
-                measures |= {f"val_{name}": held_out[name] for name in ("acc", "asr", "loss")}
+                measures |= {f"val_{name}": held_out[name] for name in held_out if name not in _OF_THE_TEST_SET}
         return measures
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:

@@ -1,6 +1,7 @@
 """A round as one row of metrics.csv and one row of votes.csv for each party."""
 
 import math
+from statistics import fmean
 
 import torch
 from torch import Tensor
@@ -44,3 +45,10 @@ def round_summary(outcome: Outcome, malicious: Tensor, losses: Tensor) -> Row:
         "screened": int(outcome.details.get("screened", unknown).nansum()),
         "empty": int(outcome.empty),
     }
+
+
+def local_means(logged: list[Row], attacking: Tensor) -> Row:
+    """What a LightningModule logged with `self.log` in each party, as the honest parties' mean."""
+    honest = [row for row, attacks in zip(logged, attacking.tolist(), strict=False) if not attacks]
+    names = dict.fromkeys(name for row in honest for name in row)
+    return {f"local_{name}": fmean(row[name] for row in honest if name in row) for name in names}

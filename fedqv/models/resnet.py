@@ -29,3 +29,8 @@ class ResNet18(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         return self.network(x)
+
+
+def unwrapped(model: nn.Module) -> nn.Module:
+    """torchvision's own module inside a ResNet18; any other model as it is."""
+    return model.network if type(model) is ResNet18 else model

@@ -1,5 +1,7 @@
 """One look for every figure: colours, line styles, legends and files."""
 
+import io
+import warnings
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -120,3 +122,13 @@ def save(figure: Figure, stem: Path, formats: Iterable[str] = ("pdf", "png")) ->
         with style(), replacing(files[-1]) as draft:
             figure.savefig(draft, format=kind, metadata=_WITHOUT_DATE_OR_VERSION[kind])
     return files
+
+
+def picture(figure: Figure, kind: str) -> bytes:
+    """The figure as a png or pdf file, with nothing in it that changes from one day to the next."""
+    buffer = io.BytesIO()
+    with warnings.catch_warnings():
+        # The bundled font lacks some scripts. Their letters show as boxes here, and as they are in the tables.
+        warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not support")
+        figure.savefig(buffer, format=kind, dpi=120, metadata={"Software" if kind == "png" else "CreationDate": None})
+    return buffer.getvalue()

@@ -3,6 +3,7 @@
 import csv
 import html
 import io
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +11,9 @@ from typing import NamedTuple
 
 from fedqv._internal.files import write_text
 from fedqv.reporting.escaping import csv_text, latex_text, markdown_text, one_line
+
+# About what a line of an article holds.
+_PAGE_CHARACTERS = 85
 
 
 class Cell(NamedTuple):
@@ -39,6 +43,8 @@ class Table:
     caption: str = ""
     notes: Sequence[str] = ()
     name_columns: int = 1
+    together: int = 1
+    """So many figure columns belong together, and are not split over two blocks."""
 
     def __post_init__(self) -> None:
         if any(len(row) != len(self.header) for row in self.rows):
@@ -64,13 +70,36 @@ class Table:
         csv.writer(buffer, lineterminator="\n").writerows(self._lines(csv_text, "{}"))
         return buffer.getvalue()
 
-    def latex(self) -> str:
-        """A `tabular` that needs only booktabs. The caption and notes are comments, for the author to place."""
-        header, *rows = (" & ".join(line) + r" \\" for line in self._aligned(self._lines(latex_text, r"\textbf{{{}}}")))
-        alignment = "".join("l" if column < self.name_columns else "r" for column in range(len(self.header)))
+    def latex(self, split: bool = False, fitted: bool = False) -> str:
+        """A `tabular` that needs only booktabs. The caption and notes are comments, for the author to place.
+
+        Args:
+            split: Set a table that is wider than a page in blocks of columns, one below the other.
+            fitted: Split it, and shrink it if it is still wider than the line. That needs graphicx.
+        """
+        lines = self._aligned(self._lines(latex_text, r"\textbf{{{}}}"))
+        names, figures = range(self.name_columns), range(self.name_columns, len(self.header))
+        blocks = self._blocks(figures) if split or fitted else [figures]
+        body = [rf"\begin{{tabular}}{{{'l' * len(names)}{'r' * len(blocks[0])}}}"]
+        for block in blocks:
+            header, *rows = (" & ".join(line[column] for column in (*names, *block)) + r" \\" for line in lines)
+            body += [r"\toprule" if block is blocks[0] else r"\midrule[\heavyrulewidth]", header, r"\midrule", *rows]
+        body += [r"\bottomrule", r"\end{tabular}"]
+        if fitted:
+            body = [r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%", *body[:-1], body[-1] + "}"]
         comments = [f"% {latex_text(remark)}" for remark in (self.caption, *self.notes) if remark]
-        lines = [rf"\begin{{tabular}}{{{alignment}}}", r"\toprule", header, r"\midrule", *rows, r"\bottomrule"]
-        return "\n".join([*comments, *lines, r"\end{tabular}"]) + "\n"
+        return "\n".join([*comments, *body]) + "\n"
+
+    def _blocks(self, figures: range) -> list[range]:
+        """The fewest blocks of equally many columns that each fit a page."""
+        widths = [len(heading) + 3 for heading in self._aligned(self._lines(one_line, "{}"))[0]]
+        room = _PAGE_CHARACTERS - sum(widths[: self.name_columns])
+        for count in range(1, len(figures) + 1):
+            size = self.together * math.ceil(len(figures) / self.together / count)
+            blocks = [figures[start : start + size] for start in range(0, len(figures), size)]
+            if size == self.together or size * max(widths[self.name_columns :]) <= room:
+                return blocks
+        return [figures]
 
     def html(self) -> str:
         def escaped(text: str) -> str:

@@ -1,5 +1,6 @@
 """A party × round map of one column of votes.csv."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -7,11 +8,13 @@ import pandas as pd
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
+from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
 from matplotlib.ticker import MaxNLocator
 
-from fedqv.reporting.style import VERMILION
+from fedqv.reporting.style import VERMILION, picture, style
 
+MAPS = {"weight": "Weight in the round", "budget": "Budget left"}
 MOST_PARTIES_NAMED = 30
 MOST_CELLS_SHARP = 300
 # Zero is a pale blue, so that it differs from the white of a party that was not drawn.
@@ -57,6 +60,25 @@ def draw_vote_map(
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
     _name_parties(axes, [int(party) for party in matrix.index], len(attackers_of(votes)))
     return image
+
+
+def vote_maps_png(votes: pd.DataFrame, columns: Sequence[str] = ()) -> bytes:
+    """One run's weights and budgets, by party and round."""
+    columns = columns or [column for column in MAPS if votes[column].notna().any()] or ["weight"]
+    with style():
+        # Placed by hand, since a layout engine would draw each of the many maps twice.
+        figure = Figure(figsize=(5.2 * len(columns), 3.5))
+        figure.set_layout_engine("none")
+        share = 1 / len(columns)
+        for index, column in enumerate(columns):
+            axes = figure.add_axes(((index + 0.12) * share, 0.13, 0.68 * share, 0.78), title=MAPS[column])
+            bar = figure.add_axes(((index + 0.86) * share, 0.13, 0.025 * share, 0.78))
+            # One round with a lone voter would otherwise make every other weight look like zero.
+            top = votes[column].astype(float).quantile(0.98)
+            cut = column == "weight" and 0 < 1.5 * top < votes[column].max()
+            image = draw_vote_map(axes, votes, column, **({"vmax": top} if cut else {}))
+            figure.colorbar(image, cax=bar, extend="max" if cut else "neither")
+        return picture(figure, "png")
 
 
 def _name_parties(axes: Axes, parties: list[int], attackers: int) -> None:

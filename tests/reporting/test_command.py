@@ -1,5 +1,6 @@
 import math
 import os
+import re
 import subprocess
 import sys
 from html.parser import HTMLParser
@@ -10,6 +11,7 @@ from PIL import Image
 
 from fedqv.cli import main
 from fedqv.reporting.page import gallery
+from tests.reporting.folders import fedqv
 
 WITH_VOTES = {"attacker_weight": 0.25, "honest_budget": 29.0}
 
@@ -36,6 +38,7 @@ def without_drawing(monkeypatch):
     """Records the metrics of each figure of curves, which is most of a report's time."""
     drawn = []
     monkeypatch.setattr(gallery, "curves_png", lambda title, panels, metrics, styles: drawn.append(metrics) or b"")
+    monkeypatch.setattr(gallery, "curves_pdf", lambda *arguments: b"")
     return drawn
 
 
@@ -199,3 +202,40 @@ def test_a_missing_or_empty_folder_is_one_line(folder, capsys):
     missing, empty = capsys.readouterr().err.splitlines()
     assert "is not a folder" in missing
     assert "holds no runs" in empty
+
+
+def test_arguments_are_picked_on_validation_and_shown_on_test(folder, capsys, without_drawing):
+    # Theta 0.1 is best on the test set and under one attack; 0.2 is best on validation over both.
+    for theta, test, validation in (
+        (0.1, 99, {"Backdoor": 90, "LabelFlip": 10}),
+        (0.2, 70, {"Backdoor": 60, "LabelFlip": 60}),
+    ):
+        for attack, value in validation.items():
+            folder.add(fedqv(theta=theta), attack, acc=(50, test), columns={"val_acc": value, "val_asr": 10 * theta})
+            folder.add(fedqv(theta=theta), attack, seed=1, status="failed")
+    folder.add("FedAvg", "Backdoor", columns={"val_acc": 5, "val_asr": 1})
+
+    def picked(*options):
+        assert report(folder, *options) == 0
+        found = numbers(folder).query("group.str.contains('best arguments') and metric == 'acc' and last_rounds == 1")
+        return dict(zip(found["row"], found["mean"], strict=True))
+
+    assert picked() == {"FedAvg": 90, "FedQV (theta=0.2)": 70}
+    assert picked("--select", "val_asr") == {"FedAvg": 90, "FedQV (theta=0.1)": 99}
+    assert report(folder, "--select", "acc") == 2
+    assert "not measured on a validation split" in capsys.readouterr().err
+
+
+def test_each_latex_table_has_a_file_and_wide_ones_come_in_blocks(folder):
+    for number in range(5):
+        folder.add_seeds("FedAvg", f"Attack{number}", [80 + number, 82 + number])
+    (folder.path / "report-tables").mkdir()
+    for name in "group7-acc-last1.tex", "mine.tex":
+        (folder.path / "report-tables" / name).touch()
+    assert report(folder) == 0
+    names = {file.stem for file in (folder.path / "report-tables").iterdir()}
+    assert names == {"mine", *(f"group1-{what}-last{n}" for what in ("acc", "asr", "acc-asr") for n in (1, 2))}
+    lines = (folder.path / "report-tables" / "group1-acc-asr-last1.tex").read_text().splitlines()
+    rows = [re.findall(r"& +(\d+)\.00", line) for line in lines if line.startswith("FedAvg")]
+    assert rows == [["81", "19", "82", "18"], ["83", "17", "84", "16"], ["85", "15"]]
+    assert (folder.path / "report-curves.pdf").read_bytes().startswith(b"%PDF")

@@ -20,7 +20,7 @@ from fedqv._internal.memory import memory_limit
 from fedqv.experiments.executors.gpus import gpu_seats
 from fedqv.experiments.plan import Plan
 from fedqv.experiments.runner import Event, attempt, record_failure
-from fedqv.federation.callbacks.tracking import import_wandb, resolve_mode
+from fedqv.federation.wandb.account import import_wandb, resolve_mode
 
 Listener = Callable[[Plan, Event], None]
 

@@ -28,6 +28,7 @@ class LightningEngine:
         self.predictor = Predictor(self.module, self.device, local.repeatable)
 
     def train(self, start: FlatModel, jobs: Sequence[Job]) -> Trained:
+        self.logged: list[dict[str, float]] = []
         return collect((self._train_party(start, job) for job in jobs), len(jobs))
 
     def predict(self, model: FlatModel, views: Sequence[Tensor]) -> list[Tensor]:
@@ -39,6 +40,7 @@ class LightningEngine:
         self.steps.begin(self.module, job.gradient_mask, self.device)
         batches = Batches(job, self.local, self.trainer, whole_epochs=isinstance(self.module, Party))
         self.runner.fit(self.module, batches, job.key)
+        self.logged.append({name: float(value) for name, value in self.trainer.callback_metrics.items()})
         return (*flatten(self.module), torch.stack(self.steps.losses).double().mean().cpu())
 
 

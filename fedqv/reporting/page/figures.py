@@ -1,12 +1,10 @@
-"""The report's pictures, as PNG bytes."""
+"""The report's curves, as the bytes of files."""
 
-import io
 import math
 import textwrap
-import warnings
 from collections.abc import Mapping, Sequence
+from functools import partial
 
-import pandas as pd
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -15,12 +13,9 @@ from fedqv.reporting.curves import draw_curve
 from fedqv.reporting.page.layout import Sheet
 from fedqv.reporting.page.measures import metric_of
 from fedqv.reporting.page.records import Record
-from fedqv.reporting.style import LineStyle, add_legend, plain, style
-from fedqv.reporting.vote_map import draw_vote_map
+from fedqv.reporting.style import LineStyle, add_legend, picture, plain, style
 
 PANELS_ACROSS = 4
-MAPS = {"weight": "Weight in the round", "budget": "Budget left"}
-_DPI = 120
 
 Panels = dict[str, dict[str, list[Record]]]
 """By panel and by line, the runs to draw."""
@@ -38,7 +33,7 @@ def panels_of(sheet: Sheet) -> Panels:
     return {panel: lines for panel, lines in panels.items() if lines}
 
 
-def curves_png(title: str, panels: Panels, metrics: Sequence[str], styles: Mapping[str, LineStyle]) -> bytes:
+def _curves(title: str, panels: Panels, metrics: Sequence[str], styles: Mapping[str, LineStyle], kind: str) -> bytes:
     """Each metric is a row of panels on one scale, and more than PANELS_ACROSS panels carry on below."""
     blocks = math.ceil(len(panels) / PANELS_ACROSS)
     across = math.ceil(len(panels) / blocks)
@@ -65,25 +60,10 @@ def curves_png(title: str, panels: Panels, metrics: Sequence[str], styles: Mappi
         wrapped = {textwrap.fill(label, characters - 10): entries[label] for label in labels if label in entries}
         add_legend(figure, wrapped, loc="outside lower center", ncols=legend_columns)
         figure.suptitle(_wrapped(title, characters - 15), fontweight="bold", fontsize=10)
-        return _png(figure)
+        return picture(figure, kind)
 
 
-def vote_maps_png(votes: pd.DataFrame, columns: Sequence[str]) -> bytes:
-    """One run's columns of votes.csv, by party and round."""
-    with style():
-        # Placed by hand, since a layout engine would draw each of the many maps twice.
-        figure = Figure(figsize=(5.2 * len(columns), 3.5))
-        figure.set_layout_engine("none")
-        share = 1 / len(columns)
-        for index, column in enumerate(columns):
-            axes = figure.add_axes(((index + 0.12) * share, 0.13, 0.68 * share, 0.78), title=MAPS[column])
-            bar = figure.add_axes(((index + 0.86) * share, 0.13, 0.025 * share, 0.78))
-            # One round with a lone voter would otherwise make every other weight look like zero.
-            top = votes[column].astype(float).quantile(0.98)
-            cut = column == "weight" and 0 < 1.5 * top < votes[column].max()
-            image = draw_vote_map(axes, votes, column, **({"vmax": top} if cut else {}))
-            figure.colorbar(image, cax=bar, extend="max" if cut else "neither")
-        return _png(figure)
+curves_png, curves_pdf = partial(_curves, kind="png"), partial(_curves, kind="pdf")
 
 
 def _draw_panel(
@@ -113,12 +93,3 @@ def _label(line: str, runs: list[Record]) -> str:
 
 def _wrapped(text: str, width: int) -> str:
     return plain(textwrap.fill(text, width, max_lines=4, placeholder=" …"))
-
-
-def _png(figure: Figure) -> bytes:
-    buffer = io.BytesIO()
-    with warnings.catch_warnings():
-        # The bundled font lacks some scripts. Their letters show as boxes here, and as they are in the tables.
-        warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not support")
-        figure.savefig(buffer, format="png", dpi=_DPI, metadata={"Software": None})
-    return buffer.getvalue()

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from fedqv.experiments import store
-from fedqv.reporting.page.figures import MAPS, curves_png, panels_of, vote_maps_png
+from fedqv.reporting.page.figures import curves_pdf, curves_png, panels_of
 from fedqv.reporting.page.layout import Sheet
 from fedqv.reporting.page.records import UNUSABLE, Record, explain
 from fedqv.reporting.style import MOST_LINES, method_styles
+from fedqv.reporting.vote_map import vote_maps_png
 
 DEFAULT_MAPS = 24
 MOST_PANELS_IN_A_FIGURE = 24
@@ -22,6 +23,7 @@ class Gallery:
     curves: dict[str, bytes] = field(default_factory=dict)
     maps: dict[str, dict[str, bytes]] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    pdf_curves: dict[str, bytes] = field(default_factory=dict)
 
 
 def draw_gallery(sheets: Sequence[Sheet], metrics: Sequence[str], most_maps: int) -> Gallery:
@@ -48,6 +50,7 @@ def _draw_curves(gallery: Gallery, sheets: Sequence[Sheet], metrics: Sequence[st
             drawn = [record for lines in panels.values() for runs in lines.values() for record in runs]
             measured = [metric for metric in metrics if any(record.has(metric) for record in drawn)]
             gallery.curves[sheet.title] = curves_png(sheet.title, panels, measured, styles)
+            gallery.pdf_curves[sheet.title] = curves_pdf(sheet.title, panels, measured, styles)
             room -= len(panels)
     if cut:
         gallery.notes.append(
@@ -67,9 +70,7 @@ def _draw_maps(gallery: Gallery, sheets: Sequence[Sheet], most: int) -> None:
     candidates.sort(key=lambda candidate: (_rank(candidate[3]), candidate[0]))
     for _, title, place, record in candidates[:most]:
         try:
-            votes = record.run.votes
-            columns = [column for column in MAPS if votes[column].notna().any()]
-            picture = vote_maps_png(votes, columns or ["weight"])
+            picture = vote_maps_png(record.run.votes)
         except UNUSABLE as error:
             gallery.notes.append(f"{record.name} has no vote map: {explain(error, record.run, store.VOTES)}")
         else:

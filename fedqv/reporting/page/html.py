@@ -36,7 +36,7 @@ def render_page(
         title=title,
         tally=tally(records),
         notes=notes,
-        sheets=layout.sheets,
+        sheets=[each[0].sheet for each in comparisons.values()],
         comparisons=comparisons,
         gallery=gallery,
         meanings=Table(["name", "settings that vary"], list(layout.meanings.items()), name_columns=2),

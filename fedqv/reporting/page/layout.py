@@ -26,6 +26,9 @@ class Sheet:
     def records(self) -> list[Record]:
         return [record for cell in self.cells.values() for record in cell]
 
+    def records_in(self, row: str) -> list[Record]:
+        return [record for place, cell in self.cells.items() if place[0] == row for record in cell]
+
 
 @dataclass(frozen=True)
 class Layout:

@@ -50,9 +50,13 @@ class Measure(NamedTuple):
         return f"{self.metric.title}, {'last round' if self.last == 1 else f'mean of the last {self.last} rounds'}"
 
 
-def metric_of(column: str) -> Metric:
-    """How a column is shown, whether it is built in or a plug-in's."""
-    return _METRICS.get(column, Metric(column, None, 3))
+def metric_of(column: str, records: Sequence[Record] = ()) -> Metric:
+    """How a column is shown, whether it is built in, one of the runs' `metrics`, or a plug-in's."""
+    plain = column.removeprefix("val_")
+    if plain in _METRICS:
+        return _METRICS[plain]._replace(title=_METRICS[plain].title + " on the validation split" * (plain != column))
+    stated = {name: best for record in records for name, best in record.extra_metrics.items()}
+    return Metric(column, stated.get(plain) or stated.get(plain.rpartition("_")[0]), 3)
 
 
 def choose_measures(
@@ -66,7 +70,8 @@ def choose_measures(
             raise ConfigError(f"--metric: no metrics.csv has a column of numbers '{column}'; {suggest(column, known)}")
         valued = not known or any(record.has(column) for record in records)
         require(valued, f"--metric: no run has a value for '{column}'; choose another")
-    metrics = {column: metric_of(column) for column in columns or DEFAULT_METRICS}
+    usual = [*DEFAULT_METRICS, *(name for record in records for name in record.extra_metrics if name in known)]
+    metrics = {column: metric_of(column, records) for column in columns or usual}
     return [
         Measure(column, rounds, metric._replace(best=best or metric.best))
         for column, metric in metrics.items()

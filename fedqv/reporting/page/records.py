@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -34,6 +35,8 @@ class Record:
     reason: str = ""
     labels: dict[str, str] = field(default_factory=dict)
     metrics: pd.DataFrame = field(default_factory=pd.DataFrame)
+    extra_metrics: dict[str, Any] = field(default_factory=dict)
+    """Which way each of its `metrics` is better."""
 
     @property
     def finished(self) -> bool:
@@ -123,6 +126,7 @@ def _read_outcome(record: Record) -> None:
         record.settings |= provenance(run.manifest)
         record.time = datetime.fromisoformat(run.manifest["finished"]).timestamp()
         record.metrics = _checked(run.metrics, run.manifest["rounds"])
+        record.extra_metrics = dict(run.manifest.get("metrics", {}))
         if not record.finished:
             raise StoreError(f"{store.VOTES} is missing or {store.MANIFEST} is damaged; run `fedqv-cli fit` again")
     elif (run.path / store.METRICS).exists():

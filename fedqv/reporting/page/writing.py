@@ -1,7 +1,7 @@
 """Putting a report together, and writing its files."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,16 +10,18 @@ from typing import NamedTuple
 from fedqv._internal.files import replacing, write_text
 from fedqv.core.errors import ConfigError, suggest
 from fedqv.reporting.escaping import one_line
+from fedqv.reporting.page import paper_tables
 from fedqv.reporting.page.comparison import NUMBER_COLUMNS, Comparison
 from fedqv.reporting.page.gallery import DEFAULT_MAPS, draw_gallery
 from fedqv.reporting.page.html import render_page, tally
 from fedqv.reporting.page.layout import Layout, Sheet, lay_out
 from fedqv.reporting.page.measures import DEFAULT_METRICS, Best, Measure, choose_measures
 from fedqv.reporting.page.records import read_records
+from fedqv.reporting.page.tuning import choose_criterion, tuned
 from fedqv.reporting.page.versions import settle_versions
 from fedqv.reporting.tables import Table
 
-_CURVES_FILE = re.compile(r"report-curves(-\d+)?\.png")
+_CURVES_FILE = re.compile(r"report-curves(-\d+)?\.(png|pdf)")
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,7 @@ class Choices:
     baseline: str | None = None
     best: Best | None = None
     maps: int = DEFAULT_MAPS
+    select: str | None = None
 
 
 class Report(NamedTuple):
@@ -52,17 +55,28 @@ def write_report(folder: Path, choices: Choices) -> Report:
     layout = lay_out(records, choices.rows, choices.columns)
     measures = choose_measures(records, choices.metrics, choices.last, choices.best)
     baseline, baseline_notes = _find_baseline(layout, choices.baseline)
-    comparisons = {sheet.title: _compare(sheet, measures, layout.row_heading, baseline) for sheet in layout.sheets}
-    gallery = draw_gallery(layout.sheets, list(dict.fromkeys([*DEFAULT_METRICS, *choices.metrics])), choices.maps)
+    criterion = choose_criterion(records, choices.select)
+    sheets = [each for sheet in layout.sheets for each in (tuned(sheet, criterion), sheet) if each]
+    comparisons = {sheet.title: _compare(sheet, measures, layout.row_heading, baseline) for sheet in sheets}
+    drawn = dict.fromkeys([*DEFAULT_METRICS, *(measure.column for measure in measures)])
+    gallery = draw_gallery(layout.sheets, list(drawn), choices.maps)
     notes = [one_line(note) for note in (*reading_notes, *version_notes, *baseline_notes, *gallery.notes)]
 
     texts = {"report.html": render_page(folder.resolve().name, layout, comparisons, gallery, notes)}
     texts |= _table_files([comparison for sheet in comparisons.values() for comparison in sheet])
     for name, text in texts.items():
         write_text(folder / name, text)
-    files = [*(folder / name for name in texts), *_write_curves(folder, gallery.curves.values())]
+    latex = {name: text.encode() for name, text in paper_tables.latex_files(list(comparisons.values())).items()}
+    _write_set(folder / paper_tables.FOLDER, latex, paper_tables.FILE)
+    curves = {
+        f"report-curves{f'-{number}' if number > 1 else ''}.{kind}": content
+        for kind, pictures in (("png", gallery.curves), ("pdf", gallery.pdf_curves))
+        for number, content in enumerate(pictures.values(), 1)
+    }
+    _write_set(folder, curves, _CURVES_FILE)
+    files = [folder / name for name in (*texts, paper_tables.FOLDER, *curves)]
 
-    main = comparisons[layout.sheets[0].title]
+    main = comparisons[sheets[0].title]
     main_tables = [each.means_table() for each in main if each.measure.last == main[0].measure.last]
     more = f"; the largest of {len(layout.sheets)} groups is shown" if len(layout.sheets) > 1 else ""
     return Report(tally(records) + more, main_tables, notes, files)
@@ -92,18 +106,18 @@ def _table_files(comparisons: Sequence[Comparison]) -> dict[str, str]:
     return {
         "report-tables.md": "\n".join(table.markdown() for table in tables),
         "report-tables.csv": Table(["group", "row", "column", *NUMBER_COLUMNS], numbers).csv(),
-        "report-tables.tex": "\n\\bigskip\n\n".join(table.latex() for table in tables),
+        "report-tables.tex": "\n\\bigskip\n\n".join(table.latex(split=True) for table in tables),
     }
 
 
-def _write_curves(folder: Path, pictures: Iterable[bytes]) -> list[Path]:
-    files = []
-    for number, picture in enumerate(pictures, 1):
-        files.append(folder / ("report-curves.png" if number == 1 else f"report-curves-{number}.png"))
-        with replacing(files[-1]) as draft:
-            draft.write_bytes(picture)
-    for file in folder.glob("report-curves*.png"):
-        if _CURVES_FILE.fullmatch(file.name) and file not in files:  # From an earlier report with more groups.
+def _write_set(folder: Path, files: Mapping[str, bytes], kind: re.Pattern[str]) -> None:
+    """Write the files, and remove those of their kind that an earlier report left."""
+    with suppress(OSError):  # Writing names the cause.
+        folder.mkdir(exist_ok=True)
+    for name, content in files.items():
+        with replacing(folder / name) as draft:
+            draft.write_bytes(content)
+    for file in folder.glob("*"):
+        if kind.fullmatch(file.name) and file.name not in files:
             with suppress(OSError):
                 file.unlink()
-    return files

@@ -21,7 +21,7 @@ from fedqv.experiments.executors.ray.session import ray_session
 from fedqv.experiments.executors.ray.task import Files, Job, Message, read_files, release, train, write_files
 from fedqv.experiments.plan import Plan
 from fedqv.experiments.runner import Event, claim, prepare_folder, record_failure
-from fedqv.federation.callbacks.tracking import resolve_mode
+from fedqv.federation.wandb.account import resolve_mode
 
 # A run fails when this many workers have been lost under it.
 MAX_LOSSES = 3

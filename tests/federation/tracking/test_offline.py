@@ -2,10 +2,12 @@ import json
 
 import pytest
 from lightning import Callback
+from lightning.pytorch.utilities import rank_zero_only
 
 from fedqv.experiments.launch import RunsFailed
-from fedqv.federation.callbacks.tracking import resolve_mode
-from tests.federation.wandb_file import read_records
+from fedqv.federation.wandb.account import resolve_mode
+from fedqv.federation.wandb.labels import Labels
+from tests.federation.tracking.offline_file import read_records
 from tests.helpers import tiny
 
 
@@ -63,3 +65,36 @@ def test_auto_is_online_only_when_logged_in(folder, monkeypatch):
     assert resolve_mode("auto") == "offline"
     monkeypatch.setenv("WANDB_MODE", "disabled")
     assert resolve_mode("auto") == "disabled"
+
+
+class Logs(Callback):
+    def on_train_epoch_end(self, trainer, pl_module):
+        pl_module.log("twice", 2.0 * (trainer.current_epoch + 1))
+
+
+def test_what_a_callback_logged_survives_an_offline_resume(tmp_path):
+    settings = {"wandb": {"mode": "offline"}, "trainer": {"callbacks": [Logs, FailsOnce]}}
+    with pytest.raises(RunsFailed):
+        tiny(tmp_path, **settings)
+    [run] = tiny(tmp_path, **settings)
+    assert [row.get("twice") for row in history(read_records(run.path))] == [2, 4, 6]
+
+
+def test_long_cells_keep_their_job_types_apart():
+    first, second = (Labels("x" * 64 + end, "", "").job_type for end in "ab")
+    assert first != second and len(first) == 64
+
+
+def test_loggers_speak_in_any_slurm_task(tmp_path, monkeypatch):
+    monkeypatch.setattr(rank_zero_only, "rank", 3)  # As Lightning sets it from SLURM_PROCID, when it is imported.
+    [run] = tiny(tmp_path, trainer={"logger": "CSVLogger"})
+    [file] = run.path.glob("lightning_logs/*/metrics.csv")
+    assert len(file.read_text().splitlines()) == 4
+
+
+def test_a_dry_dashboard_needs_no_account(cli, tiny_yaml):
+    flags = ["--grid.attack", "[LabelFlip, Backdoor]", "--grid.aggregator.theta", "[0.1, 0.2]"]
+    status, out, _ = cli("dashboard", "--config", tiny_yaml, *flags, "--dry_run")
+    assert status == 0
+    assert "asr/Backdoor" in out and "aggregator.theta=0.2" in out
+    assert "by their group" in cli("dashboard", "--dry_run")[2]

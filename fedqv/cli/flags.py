@@ -1,0 +1,48 @@
+"""Telling a command's own options from the settings of its runs."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from fedqv.config.files import parse_yaml
+from fedqv.config.parse import PART_LISTS, is_setting
+from fedqv.core.errors import ConfigError, nearest, require
+from fedqv.experiments.layers import as_mapping
+
+
+def split_flags(
+    arguments: Sequence[str], switches: Sequence[str], options: Sequence[str]
+) -> tuple[list[str], dict[str, Any]]:
+    """The command's own options, and the settings, whose types are known only once each cell's classes are."""
+    own: list[str] = []
+    overrides: dict[str, Any] = {}
+    words = list(arguments)
+    while words:
+        word = words.pop(0)
+        hint = f"--config {word}" if word.endswith((".yaml", ".yml")) else "--SETTING VALUE"
+        require(word.startswith("--"), f"unexpected '{word}'; write {hint}")
+        name, has_value, value = word[2:].partition("=")
+        key = name.replace("-", "_")
+        if key in switches:
+            own.append(f"--{key}{has_value}{value}")
+            continue
+        if key not in options and not is_setting(key) and (meant := nearest(key, [*switches, *options])):
+            raise ConfigError(f"unknown option '--{name}'; did you mean '{meant}'?")
+        if not has_value:
+            require(bool(words) and not words[0].startswith("--"), f"--{name} needs a value")
+            value = words.pop(0)
+        if key in options:
+            own.append(f"--{key}={value}")
+            continue
+        content = parse_yaml(value, f"--{name}") if value.startswith(("[", "{")) or value == "null" else value
+        if key.startswith("grid."):
+            overrides.setdefault("grid", {})[key.removeprefix("grid.")] = content
+        elif key.endswith("+"):
+            overrides.setdefault(key, []).extend(content if isinstance(content, list) else [content])
+        elif appended := next(
+            (name for name in PART_LISTS if key.startswith(f"{name}.") and overrides.get(f"{name}+")), ""
+        ):
+            entries = overrides[f"{appended}+"]  # As in Lightning's CLI, an argument goes to the last one.
+            entries[-1] = as_mapping(entries[-1]) | {key.removeprefix(f"{appended}."): content}
+        else:
+            overrides[key] = content
+    return own, overrides

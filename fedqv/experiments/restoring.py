@@ -1,0 +1,86 @@
+"""The model that a run saved, for evaluating or exporting it. The folder may be a stranger's."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from torch import nn
+
+from fedqv._internal.user_code.importing import forbidding_code_in
+from fedqv.config.factories import Factory
+from fedqv.config.parse import parse_config
+from fedqv.config.parts import PYTHON_OBJECT
+from fedqv.config.settings import Settings
+from fedqv.core.errors import ConfigError, DataError, StoreError, require
+from fedqv.data import Dataset, FederatedData, load_dataset
+from fedqv.experiments import store
+from fedqv.experiments.runner import one_thread
+from fedqv.experiments.survey import engine_for
+from fedqv.federation.assembly import build_federation
+from fedqv.federation.callbacks.checkpoints import read_checkpoint
+from fedqv.federation.initial_model import build_model
+from fedqv.federation.rows import Row
+from fedqv.federation.warm_start import global_weights, load_weights
+from fedqv.models.handling import takes_only_integers
+from fedqv.models.resnet import unwrapped
+
+# The code of the other parts need not be at hand.
+_FOR_THE_MODEL = ("seed", "data", "model")
+_FOR_EVALUATION = (*_FOR_THE_MODEL, "local", "attack", "engine", "metrics")
+_IF_TRUSTED = "if you trust it, add --trust"
+
+
+class _Restored(NamedTuple):
+    settings: Settings
+    dataset: Dataset
+    model: nn.Module
+    round: int
+
+
+def evaluate_saved(folder: Path, data_root: str | None = None, trust: bool = False) -> Row:
+    """The figures of the model in a run's checkpoint."""
+    with _restored(folder, _FOR_EVALUATION, data_root, trust) as (settings, dataset, model, round), one_thread():
+        federation = build_federation(settings, dataset, engine_for(settings, dataset), weights=model.state_dict())
+        return {"round": round, **federation.evaluate()}
+
+
+def saved_model(folder: Path, data_root: str | None = None, trust: bool = False) -> tuple[nn.Module, dict[str, Any]]:
+    """The global model in evaluation mode, and what its inputs and outputs are."""
+    with _restored(folder, _FOR_THE_MODEL, data_root, trust) as (settings, dataset, model, _):
+        data = FederatedData(settings.data, settings.seed, dataset, takes_only_integers(model, dataset.shape))
+    mean, std = (moment.flatten().tolist() for moment in data.moments)
+    inputs = {"shape": list(dataset.shape), "mean": mean, "std": std, "classes": list(dataset.class_names)}
+    return unwrapped(model).eval(), inputs
+
+
+@contextmanager
+def _restored(folder: Path, needed: tuple[str, ...], data_root: str | None, trust: bool) -> Iterator[_Restored]:
+    if not (folder / store.CONFIG).is_file():
+        raise StoreError(f"{folder} holds no {store.CONFIG}; give the folder of one run, such as runs/<run>")
+    run = store.Run(folder)
+    finished = run.status == "finished"
+    checkpoint = read_checkpoint(folder / store.CHECKPOINT)
+    config: dict[str, Any] = {key: value for key, value in run.config.items() if key in needed} | {"per_round": 1}
+    config["model"].pop(PYTHON_OBJECT, None)  # Its state is in the checkpoint.
+    if data_root is not None:
+        config["data"]["root"] = data_root
+    with nullcontext() if trust else forbidding_code_in(folder, _IF_TRUSTED):
+        settings = parse_config(config)
+        parts = [part for outer in (settings.model, settings.attack, *settings.metrics) for part in outer.parts]
+        for part in () if trust else parts:
+            require(not issubclass(part.cls, Factory), f"{folder} would call {part.class_path}; {_IF_TRUSTED}")
+        dataset = load_dataset(settings.data)
+        if not finished:
+            warnings.warn(f"{folder} is unfinished; this is its model so far", stacklevel=1)
+        elif dataset.checksum != run.manifest["data_checksum"]:
+            raise DataError(f"{settings.data.name} has changed since {folder} was trained; restore it, or train again")
+        model = build_model(settings.model, dataset, settings.seed)
+        try:
+            load_weights(model, global_weights(checkpoint))
+        except ConfigError as error:
+            raise StoreError(
+                f"{folder}: the saved weights do not fit {settings.model.class_path} as it is now"
+            ) from error
+        yield _Restored(settings, dataset, model, checkpoint["epoch"] + 1)

@@ -1,0 +1,1 @@
+"""Weights & Biases: the account, a run's logger, and its final figures."""
