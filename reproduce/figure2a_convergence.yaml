@@ -1,5 +1,5 @@
 # Figure 2a: training loss and accuracy without attack.
-# 24 runs: about 12 minutes of one core, and six CIFAR-10 runs that need a GPU.
+# 24 runs: about 12 minutes of one core, and six CIFAR-10 runs of an hour each.
 grid:
   data.name: [mnist, fashion-mnist, femnist, cifar10: {data.name: cifar10, local.drop_last: true}]
   aggregator: [FedAvg, FedQV]

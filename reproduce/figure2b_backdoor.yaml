@@ -1,5 +1,5 @@
 # Figure 2b: Backdoor with 10% to 50% attackers.
-# 120 runs: about an hour of one core, and 30 CIFAR-10 runs that need a GPU.
+# 120 runs: about an hour of one core, and 30 CIFAR-10 runs of an hour each.
 attack: Backdoor
 grid:
   data.name: [mnist, fashion-mnist, femnist, cifar10: {data.name: cifar10, local.drop_last: true}]

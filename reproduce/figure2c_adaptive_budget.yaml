@@ -1,5 +1,5 @@
 # Figure 2c: the adaptive budget (FedQV with the reputation model) when half of the parties attack.
-# 72 runs: about 35 minutes of one core, and 18 CIFAR-10 runs that need a GPU.
+# 72 runs: about 35 minutes of one core, and 18 CIFAR-10 runs of an hour each.
 malicious: 0.5
 grid:
   data.name: [mnist, fashion-mnist, femnist, cifar10: {data.name: cifar10, local.drop_last: true}]

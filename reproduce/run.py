@@ -14,13 +14,19 @@ from fedqv.experiments.store import Run
 from reproduce.results import HERE, PROTOCOLS, keep, results_of
 
 NAMES = sorted(config.stem for config in HERE.glob("*.yaml"))
+# The paper's own experiments, which have a meaning under either protocol.
+BOTH_WAYS = [name for name in NAMES if name.startswith(("table", "figure", "claim6")) and name != "table1_first_code"]
 
 
 def missing_cells(name: str, options: argparse.Namespace) -> list[Cell]:
     results = [result for result in results_of(name, options.protocol) if _is_asked_for(result.cell, options)]
     missing = [result.cell for result in results if options.again or not result.measured]
-    cells = [cell for cell in missing if not _needs_gpu(cell, name) or options.cifar10 or torch.cuda.is_available()]
-    left_out = f", {len(missing) - len(cells)} left out for want of a GPU" if len(cells) < len(missing) else ""
+    cells = [cell for cell in missing if not _is_long(cell, name) or options.cifar10 or torch.cuda.is_available()]
+    left_out = (
+        f", {len(missing) - len(cells)} left out (an hour each on a core; add --cifar10)"
+        if len(cells) < len(missing)
+        else ""
+    )
     print(
         f"{name}: {len(results) - len(missing)} of {len(results)} measured, {len(cells)} to run{left_out}", flush=True
     )
@@ -32,7 +38,7 @@ def _is_asked_for(cell: Cell, options: argparse.Namespace) -> bool:
     return has_seed and set(options.only) <= set(cell.coordinates.values())
 
 
-def _needs_gpu(cell: Cell, name: str) -> bool:
+def _is_long(cell: Cell, name: str) -> bool:
     return cell.settings.data.name == "cifar10" and not name.endswith("_reduced")
 
 
@@ -57,7 +63,7 @@ def run(name: str, options: argparse.Namespace) -> None:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", default=NAMES, help="configs in reproduce/, without .yaml; all by default")
+    parser.add_argument("names", nargs="*", help="configs in reproduce/, without .yaml; all by default")
     parser.add_argument("--seeds", type=int, nargs="+", help="only these seeds")
     parser.add_argument("--only", nargs="+", default=[], help="only cells with these axis values: Backdoor FedQV")
     parser.add_argument("--protocol", choices=PROTOCOLS, default="text", help="the paper's text, or its released code")
@@ -68,7 +74,7 @@ def main() -> int:
     parser.add_argument("--workers", type=int)
     options = parser.parse_args()
     status = 0
-    for name in options.names:
+    for name in options.names or (NAMES if options.protocol == "text" else BOTH_WAYS):
         try:
             run(name, options)
         except FedQVError as error:

@@ -1,7 +1,8 @@
-"""Two small studies that need no data set, for claims 1 and 7: python -m reproduce.studies"""
+"""Small studies that need no data set, for claims 1, 6 and 7: python -m reproduce.studies"""
 
 import json
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,6 +14,7 @@ from fedqv.core.randomness import stream
 from fedqv.core.reports import similarity_scores
 from fedqv.privacy import secure
 from fedqv.privacy.settings import PrivacySettings
+from fedqv.voting import cast_votes
 from reproduce.results import STUDIES
 
 PARTIES, PER_ROUND, LOCAL_STEPS, DIMENSIONS = 100, 10, 5, 20
@@ -20,10 +22,13 @@ ROUNDS, SEEDS = 1000, 5
 # Every party's curvatures lie between these, and the step size is the theorem's 2 / (μ(γ + t)) with γ = 8L/μ.
 MU, L = 1.0, 4.0
 
+VOTES: dict[str, dict[str, Any]] = {"text": {}, "released": {"charge": "credits", "penalty": False}}
+# The paper's budget of 30 is for 100 rounds.
 RULES: dict[str, Callable[[], Aggregator]] = {
     "FedAvg": FedAvg,
-    "FedQV": FedQV,
-    "FedQV (budgets refilled)": lambda: FedQV(refill=30),
+    "FedQV (B = 30)": FedQV,
+    "FedQV (B = 300)": lambda: FedQV(budget=300),
+    "FedQV (as released, B = 300)": lambda: FedQV(budget=300, on_empty="uniform", **VOTES["released"]),
 }
 
 
@@ -51,9 +56,28 @@ def optimality_gaps(rule: Aggregator, seed: int) -> np.ndarray:
     return np.array(gaps)
 
 
-def encryption_error(rounds: int = 5, parameters: int = 21_840) -> float:
+def lying_pays(power: int, vote: dict[str, Any], rounds: int = 200) -> float:
+    """The share of random rounds in which a party that would vote does better with a false score.
+
+    As in the paper's proof, it gains its value if it votes, and pays its vote squared. The value is its true vote to
+    this power.
+    """
+
+    def own_vote(scores: torch.Tensor) -> float:
+        return cast_votes(scores, torch.ones(PER_ROUND), torch.full((PER_ROUND,), 30.0), **vote).votes[0].item()
+
+    outcomes = []
+    for round in range(rounds):
+        scores = torch.from_numpy(stream(0, "truthfulness study", round).uniform(size=PER_ROUND))
+        if true := own_vote(scores):
+            lies = [own_vote(torch.cat([lie[None], scores[1:]])) for lie in torch.linspace(0, 1, 41).double()]
+            outcomes.append(max(true**power * (cast > 0) - cast**2 for cast in lies) > true**power - true**2 + 1e-9)
+    return float(np.mean(outcomes))
+
+
+def encryption_error(vote: dict[str, Any], rounds: int = 5, parameters: int = 21_840) -> float:
     """The largest difference in any coordinate between FedQV on ciphertexts and on plain updates."""
-    plain, encrypted = FedQV(), secure(FedQV(), PrivacySettings(encrypted=True))
+    plain, encrypted = FedQV(**vote), secure(FedQV(**vote), PrivacySettings(encrypted=True))
     errors = []
     for round in range(1, rounds + 1):
         draws = stream(0, "encryption study", round)
@@ -71,7 +95,12 @@ def main() -> None:
         name: [[float(f"{gap:.4g}") for gap in optimality_gaps(rule(), seed)[kept - 1]] for seed in range(SEEDS)]
         for name, rule in RULES.items()
     }
-    content = {"rounds": kept.tolist(), "gaps": gaps, "encryption_error": float(f"{encryption_error():.2g}")}
+    errors = {protocol: float(f"{encryption_error(vote):.2g}") for protocol, vote in VOTES.items()}
+    lying = {
+        protocol: {str(power): round(lying_pays(power, vote), 3) for power in (1, 2)}
+        for protocol, vote in VOTES.items()
+    }
+    content = {"rounds": kept.tolist(), "gaps": gaps, "encryption_error": errors, "lying_pays": lying}
     write_text(STUDIES, json.dumps(content) + "\n")
 
 

@@ -1,5 +1,5 @@
 # Table 1, CIFAR-10 with ResNet18: FedAvg and FedQV under the ten attacks.
-# 60 runs: hours each on a core, so use a GPU.
+# 60 runs: about an hour of one core each.
 data:
   name: cifar10
 local:

@@ -13,13 +13,13 @@ from fedqv.reporting.statistics import summarize
 from paper_figures.scripts import __main__ as figures
 from paper_figures.scripts import measured
 from paper_figures.scripts.audited import Comparison
-from paper_figures.scripts.claims import Check, Claim
+from paper_figures.scripts.claims import Check, Claim, claims
 from paper_figures.scripts.measured import Runs
 from paper_figures.scripts.pages import refreshed
-from paper_figures.scripts.published import comparison, verdict
+from paper_figures.scripts.published import COMPARED, EXPERIMENTS, comparison, marked, published, verdict
 from paper_figures.scripts.tables import paper_tables
 from reproduce import results
-from reproduce.run import NAMES
+from reproduce.run import BOTH_WAYS, NAMES
 from tests.helpers import tiny
 
 
@@ -27,10 +27,11 @@ from tests.helpers import tiny
     ("published", "error", "ours", "expected"),
     [
         (90, math.nan, [92], "agrees"),
-        (90, math.nan, [92.1], "ours is higher"),
+        (90, math.nan, [92.1], "differs in one seed"),
+        (90, math.nan, [92.1, 92.1], "higher"),
         (90, 0.3, [86.7, 87.5], "agrees"),  # 2 + 2·√(0.3² + 0.4²) = 3
-        (90, 0.3, [86.5, 87.3], "ours is lower"),
-        (50, 20, [85], "agrees loosely"),
+        (90, 0.3, [86.5, 87.3], "lower"),
+        (10.49, 0.5, [10, 60, 99], "inconclusive"),
         (50, 1, [], "not run"),
     ],
 )
@@ -60,6 +61,29 @@ def test_the_verdict_on_a_claim():
         "does not hold",
     ]
     assert [Claim("", checks).caveat for checks in ([every, none], [every], [none])] == [" (1 of 2 checks run)", "", ""]
+
+
+def test_the_published_figures_pass_every_check_that_rests_on_them():
+    def as_runs(*names):
+        entries = []
+        for _, rows in published().groupby(["table", "data", "attack", "method", "malicious", "alpha"]):
+            if EXPERIMENTS[rows["table"].iloc[0]] == names:
+                figures = {COMPARED[row.metric]: [row.percent] for row in rows.itertuples()}
+                entries.append((rows.iloc[0].to_dict(), made_up_result(0, **figures)))
+        return Runs(entries)
+
+    made = [check for claim in claims("published", as_runs) for check in claim.checks if check.values]
+    assert [(len(check.values), check.verdict) for check in made] == [(n, "holds") for n in (36, 4, 8, 4, 4, 27, 3)]
+
+
+def test_six_published_rates_get_no_verdict():
+    rows = published().query("not judged")
+    assert sorted(rows["percent"]) == [18.11, 20.84, 22.99, 23.19, 28.26, 60.35]
+
+
+def test_a_last_round_far_from_the_last_ten_is_marked():
+    steady, swinging = (Runs([({}, made_up_result(0, acc=[first] * 9 + [80]))]) for first in (70, 60))
+    assert (marked(steady, "acc"), marked(swinging, "acc")) == ("80.00", "80.00 ~")
 
 
 def made_up(attack, accuracies, asr):
@@ -92,10 +116,7 @@ def test_every_published_figure_has_a_cell_with_three_seeds():
 
 
 def test_every_committed_result_is_a_whole_run_of_some_config():
-    cells = [
-        *map(results.results_of, NAMES),
-        *(results.results_of(name, "released") for name in NAMES if "table" in name),
-    ]
+    cells = [*map(results.results_of, NAMES), *(results.results_of(name, "released") for name in BOTH_WAYS)]
     wanted = {result.file: result for config in cells for result in config}
     for file in set(results.RESULTS.iterdir()) - {results.STUDIES}:
         assert len(wanted[file].metrics) == wanted[file].cell.settings.rounds

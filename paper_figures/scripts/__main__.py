@@ -6,9 +6,9 @@ from fedqv._internal.files import write_text
 from fedqv.reporting.style import save, style
 from fedqv.reporting.tables import Table
 from paper_figures.scripts import audited, curve_figures, map_figures, published, tables
-from paper_figures.scripts.claims import claims, overview
+from paper_figures.scripts.claims import checks_table, claims, overview
 from paper_figures.scripts.leaderboard import leaderboard
-from paper_figures.scripts.measured import experiment
+from paper_figures.scripts.measured import PROTOCOL_NAMES, experiment
 from paper_figures.scripts.pages import refreshed
 
 OUTPUT = Path(__file__).parents[1]
@@ -28,11 +28,14 @@ FIGURES = [
 
 
 def page_tables() -> dict[str, Table]:
-    judged = claims()
+    judged = list(zip(*map(claims, PROTOCOL_NAMES), strict=True))
     return {
         "claims": overview(judged),
         "coverage": tables.coverage(),
         "verdicts": published.verdict_counts(),
+        "agreement": published.agreement_by_attack(),
+        "rectification": tables.rectification(),
+        "server_scores": tables.server_scores(),
         "readings": tables.vote_table(experiment("claim1_readings"), ["data", "method"]),
         "shares": tables.attacker_shares(),
         "first_code": tables.vote_table(experiment("table1_first_code"), ["data", "attack", "method"]),
@@ -40,7 +43,7 @@ def page_tables() -> dict[str, Table]:
         "false_scores": tables.vote_table(experiment("claim6_false_scores"), ["data", "attack"]),
         "audited": audited.targets(),
         "audited_attacked": audited.attacked(),
-        **{f"claim{number}": claim.table() for number, claim in enumerate(judged, 1)},
+        **{f"claim{number}": checks_table(sides) for number, sides in enumerate(judged, 1)},
         **{f"published{number}": published.beside_published(number) for number in published.EXPERIMENTS},
     }
 

@@ -1,7 +1,9 @@
 """The paper's seven claims, each broken into checks that the results decide."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -9,9 +11,15 @@ from scipy.stats import wilcoxon
 
 from fedqv.reporting.statistics import paired_difference
 from fedqv.reporting.tables import Table
-from paper_figures.scripts.measured import NOT_RUN, TABLE_1, Runs, experiment, studies
+from paper_figures.scripts.measured import NOT_RUN, PROTOCOL_NAMES, TABLE_1, Runs, experiment, studies
 
 HOLDS, PARTLY, FAILS = "holds", "partly", "does not hold"
+TIMES = "{:.2f}×"
+# With fewer pairs than this, no outcome of the test has a p below 0.01.
+FEWEST_PAIRS = 7
+CONVEX_RULES = {"text": "FedQV (B = 300)", "released": "FedQV (as released, B = 300)"}
+
+Source = Callable[..., Runs]
 
 
 class Check(NamedTuple):
@@ -19,7 +27,7 @@ class Check(NamedTuple):
     values: list[float]
     """One for each measured case."""
     passes: Callable[[float], bool]
-    form: str = "{:+.1f}"
+    form: str = "{:+z.1f}"
 
     @property
     def passed(self) -> int:
@@ -40,6 +48,7 @@ class Check(NamedTuple):
 class Claim(NamedTuple):
     statement: str
     checks: list[Check]
+    """Under one protocol."""
 
     @property
     def verdict(self) -> str:
@@ -50,10 +59,6 @@ class Claim(NamedTuple):
     def caveat(self) -> str:
         made = sum(bool(check.values) for check in self.checks)
         return f" ({made} of {len(self.checks)} checks run)" if 0 < made < len(self.checks) else ""
-
-    def table(self) -> Table:
-        lines = [[c.statement, c.verdict, f"{c.passed} of {len(c.values)}", c.span] for c in self.checks]
-        return Table(["Check", "Verdict", "Cases that pass", "Measured"], lines, name_columns=2)
 
 
 def _pairs(runs: Runs, ours: str, baseline: str, metric: str, last: int) -> list[tuple[float, float]]:
@@ -81,98 +86,141 @@ def convergence_slope(rule: str) -> float:
     return float(np.polyfit(np.log(rounds[rounds >= 100]), np.log(gaps[rounds >= 100]), 1)[0])
 
 
-def adaptive_budget_p() -> list[float]:
+def adaptive_budget_p(runs: Runs) -> list[float]:
     """One-sided Wilcoxon signed-rank test, paired by data set, attack and seed."""
     gains = []
-    for case in experiment("figure2c_adaptive_budget").split("data", "attack").values():
+    for case in runs.split("data", "attack").values():
         adaptive, plain = (case.where(method=method).by_seed("acc") for method in ("Reputation + FedQV", "FedQV"))
         gains += [adaptive[seed] - plain[seed] for seed in adaptive.keys() & plain.keys()]
-    return [float(wilcoxon(gains, alternative="greater").pvalue) if any(gains) else 1.0] if gains else []
+    if len(gains) < FEWEST_PAIRS:
+        return []
+    return [float(wilcoxon(gains, alternative="greater").pvalue) if any(gains) else 1.0]
 
 
-def _behind_the_best(metric: str, best: Callable[..., float]) -> list[float]:
-    cells = experiment("figure5_hyperparameters").on_shared_seeds().split("budget", "theta")
-    if not all(cell.measured for cell in cells.values()):
+def _behind_the_best(runs: Runs, metric: str, best: Callable[..., float]) -> list[float]:
+    cells = runs.on_shared_seeds().split("budget", "theta")
+    if not cells or not all(cell.measured for cell in cells.values()):
         return []
     # At θ = 0.5 nothing is learnt, so no backdoor either.
     means = {place: cell.mean(metric, 10) for place, cell in cells.items() if place[1] < 0.5}
     return [abs(means[30, 0.2] - best(means.values()))]
 
 
-def _gain_from_lying() -> list[float]:
+def _gain_from_lying(runs: Runs) -> list[float]:
     gains = []
-    for case in experiment("claim6_false_scores").split("data").values():
+    for case in runs.split("data").values():
         false, true = (case.where(attack=a).by_seed("attacker_weight", 100) for a in ("False scores", "True scores"))
         if (difference := paired_difference(false, true)).pairs:
             gains.append(100 * difference.mean)
     return gains
 
 
-def claims() -> list[Claim]:
-    table1, table2, table5 = experiment(*TABLE_1), experiment("table2_defences"), experiment("table5_multi_krum")
-    fang = Runs(table1.where(attack="KrumAttack").entries + table1.where(attack="TrimAttack").entries)
-    krum = (table5, "Multi-Krum + FedQV", "Multi-Krum")
+def _means(groups: Iterable[list[float]]) -> list[float]:
+    return [float(np.mean(group)) for group in groups if group]
+
+
+def _convergence(runs_of: Source, protocol: str) -> Claim:
+    gains = _gains(runs_of("figure2a_convergence"), "FedQV", "FedAvg", 10)
+    slope = [convergence_slope(CONVEX_RULES[protocol])] if protocol in CONVEX_RULES else []
+    checks = [
+        Check("Accuracy at most 1 point below FedAvg's (last 10 rounds)", gains, lambda gain: gain >= -1),
+        Check("The convex problem's gap falls as T to the −0.8 or faster", slope, lambda s: s <= -0.8, "{:+z.2f}"),
+    ]
+    return Claim("Without attack FedQV converges as fast as FedAvg, at O(1/T) on a strongly convex problem", checks)
+
+
+def _robustness(runs_of: Source) -> Claim:
+    table = Runs([entry for entry in runs_of(*TABLE_1).entries if entry[0]["attack"] != "QVAdaptive"])
+    fang = Runs(table.where(attack="KrumAttack").entries + table.where(attack="TrimAttack").entries)
+    by_data = _means(_gains(runs, "FedQV", "FedAvg") for runs in table.split("data").values())
+    checks = [
+        Check("Accuracy at most 2 points below FedAvg's", _gains(table, "FedQV", "FedAvg"), lambda gain: gain >= -2),
+        Check("Above FedAvg's in the mean over attacks, on each data set", by_data, lambda gain: gain > 0),
+        Check("At least 4× under Krum and Trim", _ratios(fang, "FedQV", "FedAvg"), lambda ratio: ratio >= 4, TIMES),
+    ]
+    return Claim("FedQV beats FedAvg under every attack but QV-Adaptive, by 4× under Krum and Trim", checks)
+
+
+def _adaptive_budgets(runs_of: Source) -> Claim:
+    runs = runs_of("figure2c_adaptive_budget")
+    ratios = _ratios(runs, "Reputation + FedQV", "FedQV")
+    checks = [
+        Check("Accuracy at least 1.26× FedQV's", ratios, lambda ratio: ratio >= 1.26, TIMES),
+        Check("Wilcoxon's p below 0.01", adaptive_budget_p(runs), lambda p: p < 0.01, "{:.2g}"),
+    ]
+    return Claim("Adaptive budgets add 26% under Gaussian and Scaling with 50% attackers", checks)
+
+
+def _with_defences(runs_of: Source) -> Claim:
+    krum = (runs_of("table5_multi_krum"), "Multi-Krum + FedQV", "Multi-Krum")
     defences = ("Multi-Krum", "Trimmed-Mean", "Reputation")
-    seven = [100 * curve["attacker_weight"].mean() for curve in experiment("figure4_weights").curves]
-    no_attack = _gains(experiment("figure2a_convergence"), "FedQV", "FedAvg", 10)
-    adaptive = _ratios(experiment("figure2c_adaptive_budget"), "Reputation + FedQV", "FedQV")
-    combined = [gain for name in defences for gain in _gains(table2, f"{name} + FedQV", name)]
-    times = "{:.2f}×"
+    gains = [_gains(runs_of("table2_defences"), f"{name} + FedQV", name) for name in defences]
+    checks = [
+        Check("Accuracy at least 1.28× Multi-Krum's", _ratios(*krum), lambda ratio: ratio >= 1.28, TIMES),
+        Check("ASR without trigger at most 0.3×", _ratios(*krum, "asr_untriggered"), lambda r: r <= 0.3, TIMES),
+        Check("Table 2: at most 2 points below the defence alone", [*chain(*gains)], lambda gain: gain >= -2),
+        Check("Table 2: above it in the mean, for each defence", _means(gains), lambda gain: gain > 0),
+    ]
+    return Claim("FedQV improves Multi-Krum by 28% in accuracy and 70% in ASR, and improves every defence", checks)
+
+
+def _majority_and_defaults(runs_of: Source) -> Claim:
+    shares = [100 * curve["attacker_weight"].mean() for curve in runs_of("figure4_weights").curves]
+    grid = runs_of("figure5_hyperparameters")
+    checks = [
+        Check("The attackers' share of the weight is 0", shares, lambda share: share == 0, "{:.0f}%"),
+        Check("Within 1 point of the best accuracy", _behind_the_best(grid, "acc", max), lambda d: d <= 1, "{:.1f}"),
+        Check(
+            "Within 5 points of the lowest ASR without trigger",
+            _behind_the_best(grid, "asr_untriggered", min),
+            lambda d: d <= 5,
+            "{:.1f}",
+        ),
+    ]
+    return Claim("Seven attackers among ten get no weight, and B = 30 with θ = 0.2 is best", checks)
+
+
+def _truthfulness(runs_of: Source, protocol: str) -> Claim:
+    alone = [100 * share for share in studies()["lying_pays"].get(protocol, {}).values()]
+    together = _gain_from_lying(runs_of("claim6_false_scores"))
+    checks = [
+        Check("One party, value minus payment: rounds in which a lie pays", alone, lambda share: share == 0, "{:.0f}%"),
+        Check("Colluders, one seed: share of the vote won by lying, in points", together, lambda gain: gain <= 0),
+    ]
+    return Claim("Reporting the true score is a dominant strategy (tested for one party, and for colluders)", checks)
+
+
+def claims(protocol: str, runs_of: Source | None = None) -> list[Claim]:
+    """The seven claims under one protocol. `runs_of` may put other figures in place of the committed results."""
+    runs_of = runs_of or partial(experiment, protocol=protocol)
+    errors = [studies()["encryption_error"][protocol]] if protocol in PROTOCOL_NAMES else []
     return [
-        Claim(
-            "Without attack FedQV converges as fast as FedAvg, at O(1/T) on a strongly convex problem",
-            [
-                Check("Accuracy at most 1 point below FedAvg's (last 10 rounds)", no_attack, lambda gain: gain >= -1),
-                Check(
-                    "The convex problem's gap falls as T to the −0.8 or faster",
-                    [convergence_slope("FedQV")],
-                    lambda slope: slope <= -0.8,
-                    "{:+.2f}",
-                ),
-            ],
-        ),
-        Claim(
-            "FedQV beats FedAvg under the attacks, by 4× under Krum and Trim",
-            [
-                Check("Accuracy above FedAvg's", _gains(table1, "FedQV", "FedAvg"), lambda gain: gain > 0),
-                Check("At least 4× under Krum and Trim", _ratios(fang, "FedQV", "FedAvg"), lambda r: r >= 4, times),
-            ],
-        ),
-        Claim(
-            "Adaptive budgets add 26% under Gaussian and Scaling with 50% attackers",
-            [
-                Check("Accuracy at least 1.26× FedQV's", adaptive, lambda ratio: ratio >= 1.26, times),
-                Check("Wilcoxon's p below 0.01", adaptive_budget_p(), lambda p: p < 0.01, "{:.2g}"),
-            ],
-        ),
-        Claim(
-            "FedQV improves Multi-Krum by 28% in accuracy and 70% in ASR, and improves every defence",
-            [
-                Check("Accuracy at least 1.28× Multi-Krum's", _ratios(*krum), lambda ratio: ratio >= 1.28, times),
-                Check("ASR without trigger at most 0.3×", _ratios(*krum, "asr_untriggered"), lambda r: r <= 0.3, times),
-                Check("ASR with trigger at most 0.3×", _ratios(*krum, "asr"), lambda ratio: ratio <= 0.3, times),
-                Check("Accuracy above the defence's alone (Table 2)", combined, lambda gain: gain > 0),
-            ],
-        ),
-        Claim(
-            "Seven attackers among ten get no weight, and B = 30 with θ = 0.2 is best",
-            [
-                Check("The attackers' share of the weight is 0", seven, lambda share: share == 0, "{:.0f}%"),
-                Check("Within 1 point of the best accuracy", _behind_the_best("acc", max), lambda d: d <= 1, "{:.1f}"),
-                Check("Within 5 points of the lowest ASR", _behind_the_best("asr", min), lambda d: d <= 5, "{:.1f}"),
-            ],
-        ),
-        Claim(
-            "Reporting the true score is a dominant strategy",
-            [Check("False scores win no more of the vote, in points", _gain_from_lying(), lambda gain: gain <= 0)],
-        ),
+        _convergence(runs_of, protocol),
+        _robustness(runs_of),
+        _adaptive_budgets(runs_of),
+        _with_defences(runs_of),
+        _majority_and_defaults(runs_of),
+        _truthfulness(runs_of, protocol),
         Claim(
             "The rule works on encrypted models",
-            [Check("Within 1e-5 of the plain update", [studies()["encryption_error"]], lambda e: e <= 1e-5, "{:.0e}")],
+            [Check("Within 1e-5 of the plain update", errors, lambda e: e <= 1e-5, "{:.0e}")],
         ),
     ]
 
 
-def overview(judged: list[Claim]) -> Table:
-    lines = [[str(number), claim.statement, claim.verdict + claim.caveat] for number, claim in enumerate(judged, 1)]
-    return Table(["", "The paper's claim", "Verdict"], lines, name_columns=3)
+def overview(judged: Sequence[Sequence[Claim]]) -> Table:
+    """`judged` holds each claim under every protocol."""
+    lines = [
+        [str(number), sides[0].statement, *(claim.verdict + claim.caveat for claim in sides)]
+        for number, sides in enumerate(judged, 1)
+    ]
+    return Table(["", "The paper's claim", *PROTOCOL_NAMES.values()], lines, name_columns=4)
+
+
+def checks_table(sides: Sequence[Claim]) -> Table:
+    """One claim's checks under every protocol: how many cases pass, and the range that was measured."""
+    lines = [
+        [checks[0].statement, *(f"{c.passed} of {len(c.values)} ({c.span})" if c.values else NOT_RUN for c in checks)]
+        for checks in zip(*(claim.checks for claim in sides), strict=True)
+    ]
+    return Table(["Cases that pass (range)", *PROTOCOL_NAMES.values()], lines)

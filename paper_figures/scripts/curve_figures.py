@@ -77,11 +77,11 @@ def figure4_weights() -> Figure:
 
 
 def claim1_convex() -> Figure:
-    figure, [[axes]] = panels(1, 1, width=7.5, height=3.2)
+    figure, [[axes]] = panels(1, 1, width=7.5, height=3.6)
     rounds = np.array(studies()["rounds"])
-    for (rule, seeds), dashes in zip(studies()["gaps"].items(), ["--", "-", "-."], strict=True):
+    for (rule, seeds), dashes in zip(studies()["gaps"].items(), ["--", ":", "-", "-."], strict=True):
         curves = [pd.DataFrame({"round": rounds, "gap": gaps}) for gaps in seeds]
-        label = f"{rule}: {convergence_slope(rule):+.2f}".replace("-", "−")
+        label = f"{rule}: {convergence_slope(rule):+z.2f}".replace("-", "−")
         draw_curve(axes, curves, "gap", label, method_style(rule.partition(" ")[0])._replace(linestyle=dashes))
     axes.plot(rounds, np.mean(studies()["gaps"]["FedAvg"], axis=0)[-1] * rounds[-1] / rounds, ":", c=GREY, label="1/T")
     axes.set(xscale="log", yscale="log", xlabel="Round", ylabel="F(w) − F(w*)")

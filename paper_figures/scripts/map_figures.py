@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
 from fedqv.reporting.style import BLACK, GREY, VERMILION, method_style
-from paper_figures.scripts.measured import TABLE_1, experiment
+from paper_figures.scripts.measured import PROTOCOL_NAMES, TABLE_1, experiment
 from paper_figures.scripts.panels import AXIS_NAMES, PERCENT, draw_heat_map, finish, mark_not_run, panels
 from paper_figures.scripts.published import comparison
 
@@ -50,7 +50,8 @@ def figure5_hyperparameters() -> Figure:
     figure, grid = panels(1, 3, width=3.2, height=2.7)
     for axes, metric in zip(grid[0], ["acc", "asr", "asr_untriggered"], strict=True):
         values = np.array([[runs.where(budget=b, theta=t).mean(metric, 10) for t in thetas] for b in budgets])
-        draw_heat_map(axes, values, origin="lower")
+        draw_heat_map(axes, values)
+        axes.invert_yaxis()
         default = (thetas.index(0.2) - 0.5, budgets.index(30) - 0.5)
         axes.add_patch(Rectangle(default, 1, 1, fill=False, edgecolor=VERMILION, linewidth=2))
         axes.set_xticks(range(len(thetas)), thetas)
@@ -60,22 +61,29 @@ def figure5_hyperparameters() -> Figure:
 
 
 def table1_beside_paper() -> Figure:
-    rows = comparison().query("table == 1 and metric == 'acc'")
-    measured = [data for data, each in rows.groupby("data", sort=False) if any(runs.measured for runs in each["runs"])]
+    sides = {protocol: comparison(protocol).query("table == 1 and metric == 'acc'") for protocol in PROTOCOL_NAMES}
+    rows = sides["text"]
+    measured = [data for data, each in rows.groupby("data", sort=False) if all(runs.measured for runs in each["runs"])]
     attacks = list(dict.fromkeys(rows["attack"]))
-    figure, grid = panels(1, len(measured), width=3.1, height=3.6)
+    figure, grid = panels(1, len(measured), width=3.3, height=4)
     for axes, data in zip(grid[0], measured, strict=True):
-        for method, shift in {"FedAvg": -0.17, "FedQV": 0.17}.items():
-            shown = rows[(rows["data"] == data) & (rows["method"] == method)]
+        for method, shift in {"FedAvg": -0.2, "FedQV": 0.2}.items():
+            shown = (rows["data"] == data) & (rows["method"] == method)
             y, color = np.arange(len(attacks)) + shift, method_style(method).color
-            ours = [runs.mean("acc") for runs in shown["runs"]]
-            axes.hlines(y, shown["percent"], ours, color=GREY, linewidth=0.6)
-            axes.plot(shown["percent"], y, "o", color=color, markerfacecolor="white", label=f"{method}, paper")
-            axes.plot(ours, y, "o", color=color, markersize=4.5, label=f"{method}, measured here")
+            theirs = rows.loc[shown, "percent"]
+            released, text = ([runs.mean("acc") for runs in side.loc[shown, "runs"]] for side in sides.values())
+            axes.hlines(y, np.nanmin([theirs, released, text], 0), np.nanmax([theirs, released, text], 0), GREY, lw=0.6)
+            axes.plot(
+                theirs, y, "o", color=color, markerfacecolor="white", markersize=7.5, label=f"{method}, published"
+            )
+            axes.plot(released, y, "o", color=color, markersize=4, label=f"{method}, as released")
+            axes.plot(text, y, "x", color=color, markersize=5, label=f"{method}, by the text")
         axes.set_yticks(range(len(attacks)), attacks if data == measured[0] else [])
         axes.set(title=data, xlabel=AXIS_NAMES["acc"], xlim=PERCENT, ylim=(len(attacks) - 0.5, -0.5))
         axes.grid(False, axis="y")
         for row in range(0, len(attacks), 2):
             axes.axhspan(row - 0.5, row + 0.5, color="#F3F3F3", zorder=0)
-    seeds = experiment(*TABLE_1).seeds
-    return finish(figure, f"Table 1: last-round accuracy with 30% attackers (seeds: {seeds} here, 3 in the paper)")
+    seeds = ", ".join(
+        f"{experiment(*TABLE_1[:3], protocol=each).seeds} {name.lower()}" for each, name in PROTOCOL_NAMES.items()
+    )
+    return finish(figure, f"Table 1: last-round accuracy with 30% attackers (seeds: 3 published, {seeds})")

@@ -13,6 +13,7 @@ from reproduce.results import STUDIES, Result, results_of
 
 DATA_NAMES = {"mnist": "MNIST", "fashion-mnist": "Fashion-MNIST", "femnist": "FEMNIST", "cifar10": "CIFAR-10"}
 NOT_RUN = "not run"
+PROTOCOL_NAMES = {"released": "As released", "text": "By the text"}
 TABLE_1 = ("table1_mnist", "table1_fashion_mnist", "table1_femnist", "table1_cifar10")
 
 
@@ -95,10 +96,13 @@ class Runs:
 
 
 @cache
-def experiment(*names: str) -> Runs:
+def experiment(*names: str, protocol: str = "text") -> Runs:
+    """Under either protocol, a cell has the place that the config gives it."""
     if len(names) > 1:
-        return Runs([entry for name in names for entry in experiment(name).entries])
-    return Runs([(_place(result), result) for result in results_of(names[0])])
+        return Runs([entry for name in names for entry in experiment(name, protocol=protocol).entries])
+    results = results_of(names[0], protocol)
+    places = map(_place, results) if protocol == "text" else (place for place, _ in experiment(names[0]).entries)
+    return Runs(list(zip(places, results, strict=True)))
 
 
 @cache

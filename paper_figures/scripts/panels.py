@@ -1,7 +1,7 @@
 """What the figures share: a grid of panels, a panel of curves, a heat map, one legend."""
 
 import math
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -42,12 +42,10 @@ def draw_methods(axes: Axes, runs: Runs, metric: str, title: str, full_scale: bo
         axes.set_ylim(*PERCENT)
 
 
-def draw_heat_map(
-    axes: Axes, percents: np.ndarray, shades: np.ndarray | None = None, origin: Literal["upper", "lower"] = "upper"
-) -> None:
+def draw_heat_map(axes: Axes, percents: np.ndarray, shades: np.ndarray | None = None) -> None:
     """Labelled cells, coloured by `shades` (0 to 100) if given and by their own values if not."""
     shades = percents if shades is None else shades
-    axes.imshow(shades, cmap="viridis", vmin=0, vmax=100, origin=origin, aspect="auto")
+    axes.imshow(shades, cmap="viridis", vmin=0, vmax=100, aspect="auto")
     for (row, column), value in np.ndenumerate(percents):
         color = GREY if math.isnan(value) else "white" if shades[row, column] < 55 else BLACK
         text = NOT_RUN if math.isnan(value) else f"{value:.1f}"
@@ -62,7 +60,12 @@ def finish(figure: Figure, title: str, runs: Runs | None = None) -> Figure:
         handles, labels = axes.get_legend_handles_labels()
         entries |= dict(zip(labels, handles, strict=True))
     if entries:
-        add_legend(figure, entries, loc="outside lower center", ncols=len(entries))
+        add_legend(
+            figure,
+            entries,
+            loc="outside lower center",
+            ncols=len(entries) if len(entries) <= 4 else -(-len(entries) // 3),
+        )
     if runs is not None:
         title += " (1 seed)" if runs.seeds == "1" else f" ({runs.seeds} seeds; ± standard error)"
     figure.suptitle(title, fontsize=10)

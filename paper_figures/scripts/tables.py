@@ -1,43 +1,71 @@
 """The paper's tables, and those behind the claims, from our runs."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
-from fedqv.reporting.statistics import summarize
+from fedqv.reporting.statistics import Summary, summarize
 from fedqv.reporting.tables import Cell, Table
-from paper_figures.scripts.measured import NOT_RUN, TABLE_1, Runs, experiment
-from reproduce.run import NAMES
+from paper_figures.scripts.measured import NOT_RUN, PROTOCOL_NAMES, TABLE_1, Runs, experiment
+from paper_figures.scripts.published import COMPARED, EXPERIMENTS, comparison, marked, published
+from reproduce.run import BOTH_WAYS, NAMES
 
 TARGETED = ("Backdoor", "Scaling", "Neurotoxin")
 MEASURES = {"acc": "ACC", "asr": "ASR, with trigger", "asr_untriggered": "ASR, no trigger"}
 HEADINGS = {"data": "Data", "attack": "Attack", "malicious": "Attackers", "alpha": "α"}
 
 
-def methods_table(runs: Runs, keys: Sequence[str], caption: str) -> Table:
-    """A column for each rule, with the row's best in bold."""
-    methods = runs.values("method")
+def methods_table(sources: Mapping[str, Runs], keys: Sequence[str], caption: str, number: int | None = None) -> Table:
+    """A column for each rule, with the row's best in bold. The paper's own line leads where it has one."""
+    first = next(iter(sources.values()))
+    methods = first.values("method")
+    theirs = (
+        {
+            (*(row[key] for key in keys), COMPARED[row["metric"]], row["method"]): Summary(
+                row["percent"], row["standard_error"], 3
+            )
+            for row in published().query(f"table == {number}").to_dict("records")
+        }
+        if number
+        else {}
+    )
     lines = []
-    for place, row in runs.split(*keys).items():
+    for place, row in first.split(*keys).items():
         names = [f"{value:.0%}" if key == "malicious" else str(value) for key, value in zip(keys, place, strict=True)]
         for metric in MEASURES if row.values("attack")[0] in TARGETED else ["acc"]:
-            cells = [row.where(method=method) for method in methods]
-            means = [round(cell.mean(metric), 2) for cell in cells if cell.measured]
-            best = (max if metric == "acc" else min)(means) if len(set(means)) > 1 else None
-            figures = [Cell(cell.text(metric), round(cell.mean(metric), 2) == best) for cell in cells]
-            lines.append([*names, MEASURES[metric], *figures])
-    note = f"Percent in the last round, mean ± standard error. Seeds: {runs.seeds}."
-    return Table([*(HEADINGS[key] for key in keys), "Measure", *methods], lines, caption, [note], len(keys) + 1)
+            figures = {"Published": [theirs.get((*place, metric, method), summarize([])) for method in methods]}
+            for source, runs in sources.items():
+                cells = runs.where(**dict(zip(keys, place, strict=True)))
+                figures[source] = [cells.where(method=method).summary(metric) for method in methods]
+            for source, summaries in figures.items():
+                if source != "Published" or any(summary.seeds for summary in summaries):
+                    lines.append([*names, MEASURES[metric], source, *_with_the_best(summaries, metric)])
+    seeds = "; ".join(f"{source.lower()}, {runs.seeds}" for source, runs in sources.items())
+    note = f"Percent in the last round, mean ± standard error. Seeds: {seeds}."
+    return Table(
+        [*(HEADINGS[key] for key in keys), "Measure", "Source", *methods], lines, caption, [note], len(keys) + 2
+    )
+
+
+def _with_the_best(summaries: Sequence[Summary], metric: str) -> list[Cell]:
+    means = {round(summary.mean, 2) for summary in summaries if summary.seeds}
+    best = (max if metric == "acc" else min)(means) if len(means) > 1 else None
+    return [Cell(each.text(), round(each.mean, 2) == best) if each.seeds else Cell(NOT_RUN) for each in summaries]
 
 
 def paper_tables() -> dict[str, Table]:
     layouts = {
-        "table1": (TABLE_1, ["data", "attack"], "Table 1: FedAvg and FedQV with 30% attackers."),
-        "table1_first_code": (None, ["data", "attack"], "Table 1's Krum and Trim rows, as the first code ran them."),
-        "table2_defences": (None, ["attack", "malicious"], "Table 2: defences on Fashion-MNIST."),
-        "table4_non_iid": (None, ["alpha"], "Table 4: Backdoor on Fashion-MNIST, by the partition's α."),
-        "table5_multi_krum": (None, ["data", "attack"], "Table 5: Multi-Krum with 30% attackers."),
-        "table6_trimmed_mean": (None, ["attack", "malicious"], "Table 6: the trimmed mean on Fashion-MNIST."),
+        "table1": (1, ["data", "attack"], "Table 1: FedAvg and FedQV with 30% attackers."),
+        "table2_defences": (2, ["attack", "malicious"], "Table 2: defences on Fashion-MNIST."),
+        "table4_non_iid": (4, ["alpha"], "Table 4: Backdoor on Fashion-MNIST, by the partition's α."),
+        "table5_multi_krum": (5, ["data", "attack"], "Table 5: Multi-Krum with 30% attackers."),
+        "table6_trimmed_mean": (6, ["attack", "malicious"], "Table 6: the trimmed mean on Fashion-MNIST."),
     }
-    return {name: methods_table(experiment(*(of or [name])), *layout) for name, (of, *layout) in layouts.items()}
+    tables = {}
+    for name, (number, keys, caption) in layouts.items():
+        sources = {title: experiment(*EXPERIMENTS[number], protocol=each) for each, title in PROTOCOL_NAMES.items()}
+        tables[name] = methods_table(sources, keys, caption, number)
+    caption = "Table 1's Krum and Trim rows: the authors' first rule under their later attacks."
+    first_code = methods_table({"Measured": experiment("table1_first_code")}, ["data", "attack"], caption)
+    return tables | {"table1_first_code": first_code}
 
 
 def over_the_run(runs: Runs, metric: str, scale: float = 1.0) -> str:
@@ -68,9 +96,40 @@ def attacker_shares() -> Table:
     return Table(["Attack", *(", ".join(place) for place in columns)], lines)
 
 
+def rectification() -> Table:
+    """The parts of the authors' Multi-Krum + FedQV, one at a time."""
+    cells = experiment("released_rectification").on_shared_seeds().split("data", "method")
+    lines = [
+        [
+            *place,
+            cell.seeds,
+            *(cell.text(metric, 10) for metric in MEASURES),
+            over_the_run(cell, "attacker_weight", 100),
+        ]
+        for place, cell in cells.items()
+    ]
+    return Table(["Data", "Rule", "Seeds", *MEASURES.values(), "Attackers' vote, %"], lines, name_columns=2)
+
+
+def server_scores() -> Table:
+    """The last round's accuracy of FedQV under the authors' model poisoning, by who computes the scores."""
+    rows = (
+        comparison("released")
+        .query("table == 1 and metric == 'acc' and method == 'FedQV'")
+        .set_index(["data", "attack"])
+    )
+    lines = []
+    for place, runs in experiment("released_scores").split("data", "attack").items():
+        ours = [rows.loc[place, "runs"], *runs.split("theta").values()]
+        lines.append([*place, f"{rows.loc[place, 'percent']:.2f}", *(marked(each, "acc") for each in ours)])
+    header = ["Data", "Attack", "Published", "Parties score", "Server scores, θ = 0", "Server scores, θ = 0.2"]
+    return Table(header, lines, name_columns=2)
+
+
 def coverage() -> Table:
     lines = []
     for name in NAMES:
-        runs = experiment(name)
-        lines.append([f"{name}.yaml", str(len(runs.entries)), str(len(runs.measured)), runs.seeds])
-    return Table(["Config", "Runs", "Measured", "Seeds in a measured cell"], lines)
+        sides = [experiment(name), experiment(name, protocol="released") if name in BOTH_WAYS else None]
+        counts = [text for runs in sides for text in ((str(len(runs.measured)), runs.seeds) if runs else ("", ""))]
+        lines.append([f"{name}.yaml", str(len(experiment(name).entries)), *counts])
+    return Table(["Config", "Runs", "Measured", "Seeds in a cell", "Measured as released", "Seeds in a cell"], lines)
