@@ -21,7 +21,7 @@ plugins:
             show_source: false
 nav:
   - Start: [index.md, tutorial.md]
-  - How to: [configuration.md, runs.md, report.md, extending.md, own-data.md, clusters.md, flower.md]
+  - How to: [configuration.md, runs.md, wandb.md, report.md, extending.md, own-data.md, clusters.md, flower.md]
   - How it works: [fedqv.md, audited.md, aggregators.md, attacks.md, data.md, privacy.md, engines.md]
   - Measurements: [reproduction.md, published.md, performance.md]
   - Reference:

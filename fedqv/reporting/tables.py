@@ -12,8 +12,8 @@ from typing import NamedTuple
 from fedqv._internal.files import write_text
 from fedqv.reporting.escaping import csv_text, latex_text, markdown_text, one_line
 
-# About what a line of an article holds.
-_PAGE_CHARACTERS = 85
+# About what a line of an article holds, at full size and shrunk by up to a third.
+_LINE, _SHRUNKEN_LINE = 66, 105
 
 
 class Cell(NamedTuple):
@@ -79,21 +79,21 @@ class Table:
         """
         lines = self._aligned(self._lines(latex_text, r"\textbf{{{}}}"))
         names, figures = range(self.name_columns), range(self.name_columns, len(self.header))
-        blocks = self._blocks(figures) if split or fitted else [figures]
+        blocks = self._blocks(figures, _SHRUNKEN_LINE if fitted else _LINE) if split or fitted else [figures]
         body = [rf"\begin{{tabular}}{{{'l' * len(names)}{'r' * len(blocks[0])}}}"]
         for block in blocks:
             header, *rows = (" & ".join(line[column] for column in (*names, *block)) + r" \\" for line in lines)
             body += [r"\toprule" if block is blocks[0] else r"\midrule[\heavyrulewidth]", header, r"\midrule", *rows]
         body += [r"\bottomrule", r"\end{tabular}"]
         if fitted:
-            body = [r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%", *body[:-1], body[-1] + "}"]
+            body = [r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%", *body[:-1], body[-1] + "}%"]
         comments = [f"% {latex_text(remark)}" for remark in (self.caption, *self.notes) if remark]
         return "\n".join([*comments, *body]) + "\n"
 
-    def _blocks(self, figures: range) -> list[range]:
-        """The fewest blocks of equally many columns that each fit a page."""
+    def _blocks(self, figures: range, characters: int) -> list[range]:
+        """The fewest blocks of equally many columns that each fit the line."""
         widths = [len(heading) + 3 for heading in self._aligned(self._lines(one_line, "{}"))[0]]
-        room = _PAGE_CHARACTERS - sum(widths[: self.name_columns])
+        room = characters - sum(widths[: self.name_columns])
         for count in range(1, len(figures) + 1):
             size = self.together * math.ceil(len(figures) / self.together / count)
             blocks = [figures[start : start + size] for start in range(0, len(figures), size)]

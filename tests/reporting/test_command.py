@@ -237,5 +237,5 @@ def test_each_latex_table_has_a_file_and_wide_ones_come_in_blocks(folder):
     assert names == {"mine", *(f"group1-{what}-last{n}" for what in ("acc", "asr", "acc-asr") for n in (1, 2))}
     lines = (folder.path / "report-tables" / "group1-acc-asr-last1.tex").read_text().splitlines()
     rows = [re.findall(r"& +(\d+)\.00", line) for line in lines if line.startswith("FedAvg")]
-    assert rows == [["81", "19", "82", "18"], ["83", "17", "84", "16"], ["85", "15"]]
+    assert rows == [["81", "19", "82", "18", "83", "17"], ["84", "16", "85", "15"]]
     assert (folder.path / "report-curves.pdf").read_bytes().startswith(b"%PDF")
