@@ -1,5 +1,5 @@
 # A W&B sweep, not a config for `fit`. It tunes FedQV's B and θ on the validation split:
-#   wandb sweep configs/sweep.yaml && wandb agent ID
+#   wandb sweep examples/sweep.yaml && wandb agent ID
 # Each trial is the mean of two seeds.
 project: fedqv
 program: fedqv
