@@ -17,8 +17,10 @@ from fedqv.aggregators.robust.krum import Krum, MultiKrum
 from fedqv.aggregators.robust.median import Median
 from fedqv.aggregators.robust.norm_clipping import NormClipping
 from fedqv.aggregators.robust.trimmed_mean import TrimmedMean
+from fedqv.aggregators.server import Server
 from fedqv.aggregators.weighted import Claims, Weighing, WeightedMean
 from fedqv.aggregators.wrappers import ARC, NNM, Bucketing
+from fedqv.aggregators.wrappers.base import Wrapper
 
 AGGREGATORS: dict[str, type[Aggregator]] = {
     rule.__name__: rule
@@ -78,9 +80,11 @@ __all__ = [
     "ReleasedReputation",
     "ReleasedTrimmedMean",
     "Reputation",
+    "Server",
     "SqrtAvg",
     "TrimmedMean",
     "Vote",
     "Weighing",
     "WeightedMean",
+    "Wrapper",
 ]

@@ -14,6 +14,7 @@ from fedqv.attacks.released import (
     ReleasedQVAdaptive,
     ReleasedScaling,
 )
+from fedqv.attacks.training import TrainingAttack
 from fedqv.attacks.untargeted.absent import Absent
 from fedqv.attacks.untargeted.agnostic import MinMax, MinSum, QVAdaptive
 from fedqv.attacks.untargeted.fang import KrumAttack, TrimAttack
@@ -91,6 +92,7 @@ __all__ = [
     "Scaling",
     "Scene",
     "SignFlip",
+    "TrainingAttack",
     "Trigger",
     "TrimAttack",
 ]

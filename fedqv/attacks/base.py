@@ -1,12 +1,13 @@
 """The class that every attack extends, and what attackers know."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from torch import Tensor
+from torch import Tensor, nn
 
 from fedqv._internal.arguments import RemembersArguments
+from fedqv.core.errors import PluginError
 from fedqv.core.reports import Outcome, Reports, Similarity, similarity_scores
 from fedqv.core.samples import Samples
 
@@ -21,24 +22,40 @@ class Trigger(Protocol):
         """A stamped copy of a batch of inputs. Pixels are on the [0, 1] scale."""
 
 
+def _only_in_a_run(*arguments: Any) -> Any:
+    raise PluginError("this scene has no model or data; try the attack with fedqv.testing.check_attack")
+
+
 @dataclass(frozen=True)
 class Scene:
     """What the attackers know when a round starts."""
 
     round: int
+    """Counted from 1."""
     last_round: int
     """The last round in which they may attack."""
     seed: int
+    """The run's seed, for `fedqv.core.randomness.stream`."""
     population: int
     """The number of parties in the federation."""
     attackers: tuple[int, ...]
     """The ids of all attackers, drawn this round or not, in ascending order."""
     classes: int
+    """The number of classes."""
     global_model: Tensor
+    """(d,): its trainable parameters."""
     last_update: Tensor | None
     """The last non-empty update of the global model."""
     epoch: int = 0
     """The local epoch that the data is for, from 0, if the attack sets `poisons_each_epoch`."""
+    model: Callable[[], nn.Module] = _only_in_a_run
+    """Gives a copy of the global model in evaluation mode. It takes raw inputs; your own module is its `network`."""
+    data: Callable[[int], Samples] = _only_in_a_run
+    """Gives a copy of one attacker's clean samples, whether it is drawn this round or not."""
+    batches: Callable[[Samples, int, int], Iterator[Samples]] = _only_in_a_run
+    """`batches(samples, party, epochs)` shuffles and cuts them as an engine would."""
+    local: Any = None
+    """The run's `local` settings, such as `local.lr`."""
 
 
 @dataclass(frozen=True)
@@ -46,11 +63,13 @@ class Knowledge:
     """What they know once everyone has trained."""
 
     scene: Scene
+    """What they knew at the start."""
     own: Reports
     """The truthful reports of this round's attackers: at least one."""
     benign: Reports
     """The reports of this round's honest parties: maybe none."""
     similarity: Similarity
+    """The score that the server asks for."""
     probe: Callable[[Reports], Outcome]
     """Runs a throwaway copy of the server's aggregator."""
 
@@ -95,6 +114,10 @@ class Attack(RemembersArguments):
     def poison_updates(self, knowledge: Knowledge) -> Tensor:
         """(attackers, d): the updates that they send."""
         return knowledge.own.updates
+
+    def poison_buffers(self, knowledge: Knowledge) -> Tensor | None:
+        """(attackers, b): the floating buffers that they send, such as BatchNorm's. Not asked if the model has none."""
+        return knowledge.own.buffers
 
     def report_scores(self, knowledge: Knowledge, sent: Tensor) -> Tensor:
         """(attackers,): the scores that they claim for the updates `sent`."""

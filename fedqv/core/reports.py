@@ -2,10 +2,13 @@
 
 from dataclasses import dataclass, field, replace
 from itertools import accumulate, pairwise
-from typing import Literal, Self
+from typing import TYPE_CHECKING, Literal, Self
 
 import torch
 from torch import Tensor
+
+if TYPE_CHECKING:
+    from fedqv.aggregators.server import Server
 
 Similarity = Literal["cosine", "l2"]
 
@@ -23,8 +26,9 @@ class Reports:
     parties: Tensor
     """(n,) int64: who sent each row. Ids last across rounds and need not be small."""
     global_model: Tensor
-    """(d,)"""
+    """(d,): its trainable parameters."""
     round: int = 1
+    """Counted from 1."""
     seed: int = 0
     """The run's seed, for rules that draw from `fedqv.core.randomness.stream`."""
     buffers: Tensor | None = None
@@ -33,6 +37,8 @@ class Reports:
     """The number of parameters in each of the model's tensors, in the order of the d columns."""
     server_update: Tensor | None = None
     """(d,): the server's own update, for rules that set `needs_server_update`."""
+    server: "Server | None" = None
+    """The model and the server's samples, for a rule that runs models. Attackers do not get it."""
 
     def __len__(self) -> int:
         return len(self.parties)

@@ -36,14 +36,15 @@ class _Restored(NamedTuple):
     settings: Settings
     dataset: Dataset
     model: nn.Module
-    round: int
+    checkpoint: dict[str, Any]
 
 
 def evaluate_saved(folder: Path, data_root: str | None = None, trust: bool = False) -> Row:
     """The figures of the model in a run's checkpoint."""
-    with _restored(folder, _FOR_EVALUATION, data_root, trust) as (settings, dataset, model, round), one_thread():
+    with _restored(folder, _FOR_EVALUATION, data_root, trust) as (settings, dataset, model, saved), one_thread():
         federation = build_federation(settings, dataset, engine_for(settings, dataset), weights=model.state_dict())
-        return {"round": round, **federation.evaluate()}
+        federation.adversary.attack.load_state_dict(saved["federation"]["attack"])  # It may have learnt its trigger.
+        return {"round": saved["epoch"] + 1, **federation.evaluate()}
 
 
 def saved_model(folder: Path, data_root: str | None = None, trust: bool = False) -> tuple[nn.Module, dict[str, Any]]:
@@ -83,4 +84,4 @@ def _restored(folder: Path, needed: tuple[str, ...], data_root: str | None, trus
             raise StoreError(
                 f"{folder}: the saved weights do not fit {settings.model.class_path} as it is now"
             ) from error
-        yield _Restored(settings, dataset, model, checkpoint["epoch"] + 1)
+        yield _Restored(settings, dataset, model, checkpoint)

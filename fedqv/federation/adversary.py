@@ -10,10 +10,16 @@ from torch import Tensor
 from fedqv._internal.user_code.blame import blame
 from fedqv.aggregators.base import Aggregator
 from fedqv.attacks.base import Attack, Knowledge, Scene
+from fedqv.attacks.training import TrainingAttack
 from fedqv.core.errors import PluginError
+from fedqv.core.randomness import seeded_globals
 from fedqv.core.reports import Outcome, Reports
 from fedqv.core.samples import Samples
 from fedqv.data import FederatedData
+from fedqv.federation.attackers_means import AttackersMeans
+from fedqv.local.engine import Trained
+from fedqv.models.flat import flatten
+from fedqv.models.handling import training_switch
 
 
 class Adversary:
@@ -39,6 +45,23 @@ class Adversary:
 
     def acts(self, party: int, round: int) -> bool:
         return party in self.attackers and self._within_window(round)
+
+    @property
+    def trains_itself(self) -> bool:
+        return isinstance(self.attack, TrainingAttack) and self.attack.trains_itself
+
+    def begin_round(self, scene: Scene, acting: Tensor) -> None:
+        if isinstance(self.attack, TrainingAttack) and acting.any():
+            self._call("begin_round", scene)
+
+    def train(self, means: AttackersMeans, party: int, scene: Scene) -> Trained:
+        """One attacker's row, by the attack's own training."""
+        model, samples = means.copy(), self.poison_data(means.data(party), party, scene)
+        training_switch(model)()
+        with seeded_globals(means.key(party)):
+            self._call("train", model, samples, party, scene)
+        no_loss = torch.tensor(torch.nan, dtype=torch.float64)
+        return Trained(*(row[None] for row in (*flatten(model), no_loss)))
 
     def poisoned_versions(self, samples: Samples, party: int, scene: Scene, epochs: int) -> list[Samples]:
         """What the attacker trains on: one version for all epochs, or one for each."""
@@ -81,15 +104,18 @@ class Adversary:
 
     def _attackers_reports(self, reports: Reports, acting: Tensor, scene: Scene, aggregator: Aggregator) -> Reports:
         def probe(trial: Reports) -> Outcome:
-            return copy.deepcopy(aggregator)(replace(trial, server_update=reports.server_update))
+            return copy.deepcopy(aggregator)(replace(trial, server_update=reports.server_update, server=reports.server))
 
-        own, benign = (replace(reports, server_update=None).select(rows) for rows in (acting, ~acting))
+        own, benign = (replace(reports, server_update=None, server=None).select(rows) for rows in (acting, ~acting))
         knowledge = Knowledge(scene, own, benign, aggregator.similarity, probe)
         sent = self._tensor("poison_updates", own.updates, knowledge)
         scores = reports.scores.index_put((acting,), self._tensor("report_scores", own.scores, knowledge, sent))
         sizes = reports.sizes.index_put((acting,), self._tensor("report_sizes", own.sizes, knowledge))
         reports.updates.index_copy_(0, acting.nonzero()[:, 0], sent)
-        return replace(reports, scores=scores, sizes=sizes)
+        buffers = reports.buffers
+        if buffers is not None and own.buffers is not None:
+            buffers = buffers.index_put((acting,), self._tensor("poison_buffers", own.buffers, knowledge))
+        return replace(reports, scores=scores, sizes=sizes, buffers=buffers)
 
     def _tensor(self, hook: str, like: Tensor, *arguments: Any) -> Tensor:
         return self._checked(hook, self._call(hook, *arguments), like.shape, like.dtype)

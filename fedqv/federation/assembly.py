@@ -6,7 +6,10 @@ import torch
 from lightning.pytorch.loggers import TensorBoardLogger
 
 from fedqv._internal.user_code.blame import blame
+from fedqv._internal.user_code.hooks import refuse_misspelt_hooks
 from fedqv.aggregators.base import Aggregator
+from fedqv.aggregators.wrappers.base import rules_in
+from fedqv.attacks import Attack, TrainingAttack
 from fedqv.config.settings import Settings
 from fedqv.core.errors import require
 from fedqv.data import Dataset, FederatedData
@@ -23,6 +26,8 @@ def build_aggregator(settings: Settings) -> Aggregator:
     """The run's rule, under encryption if the settings ask for it."""
     aggregator = settings.aggregator.build()
     name = settings.aggregator.class_path
+    if not aggregator.needs_server_update and any(rule.needs_server_update for rule in rules_in(aggregator)):
+        aggregator.needs_server_update = True
     require(type(aggregator).aggregate is not Aggregator.aggregate, f"{name} must define aggregate(self, reports)")
     require(
         not aggregator.needs_server_update or settings.data.server_samples > 0,
@@ -33,6 +38,10 @@ def build_aggregator(settings: Settings) -> Aggregator:
 
 def check_parts(settings: Settings, dataset: Dataset) -> None:
     """Raise, before any training, what the aggregator, the attack and the other parts have against this run."""
+    refuse_misspelt_hooks(settings.aggregator.cls, Aggregator)
+    refuse_misspelt_hooks(settings.attack.cls, Attack)
+    if issubclass(settings.attack.cls, TrainingAttack):
+        refuse_misspelt_hooks(settings.attack.cls, TrainingAttack)
     aggregator, attack = build_aggregator(settings), settings.attack.build()
     with blame(f"{settings.aggregator.class_path}.check"):
         aggregator.check(settings.per_round)

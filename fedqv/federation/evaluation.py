@@ -12,10 +12,13 @@ from fedqv.attacks import Backdoor
 from fedqv.attacks.base import Attack, Trigger
 from fedqv.core.errors import ConfigError, PluginError
 from fedqv.core.metrics import Accuracy, AttackSuccessRate, predicted_classes
+from fedqv.core.randomness import seeded_globals
 from fedqv.core.samples import Samples
 from fedqv.federation.extra_metrics import ExtraMetrics
 from fedqv.local.engine import Engine
 from fedqv.models.flat import FlatModel
+
+_PROBED = 32
 
 
 def measured_trigger(attack: Attack, shape: tuple[int, ...], classes: int) -> Trigger | None:
@@ -31,7 +34,7 @@ def measured_trigger(attack: Attack, shape: tuple[int, ...], classes: int) -> Tr
 
 
 class Evaluation:
-    """Accuracy, loss and attack success rate on one set of samples, which it stamps once."""
+    """Accuracy, loss and attack success rate on one set of samples, stamped again only if the trigger changes."""
 
     def __init__(
         self,
@@ -40,19 +43,31 @@ class Evaluation:
         trigger: Trigger | None,
         extra: ExtraMetrics | None = None,
     ) -> None:
-        self.labels, self.extra = samples.y, extra
+        self.inputs, self.labels, self.normalise, self.extra = samples.x, samples.y, normalise, extra
         self.views = [normalise(samples.x)]
         self.accuracy = Accuracy()
-        self.success = None if trigger is None else AttackSuccessRate(trigger.target)
+        self.success: AttackSuccessRate | None = None
+        self._probe = Tensor()
         if trigger is not None:
-            with blame(name := f"{type(trigger).__name__}.stamp"):
-                stamped = trigger.stamp(samples.x.clone())
-            if not isinstance(stamped, Tensor) or stamped.shape != samples.x.shape:
-                raise PluginError(f"{name} must return a tensor of its input's shape, {tuple(samples.x.shape)}")
-            self.views.append(normalise(stamped))
-            # The success rate ignores the target's own samples, and an engine may skip those that equal the plain ones.
-            ignored = samples.y == trigger.target
-            self.views[1][ignored] = self.views[0][ignored].to(self.views[1].dtype)
+            self._stamp(trigger)
+
+    def follow(self, trigger: Trigger) -> None:
+        """Take up what the trigger has learnt, as a few stamped samples show it."""
+        if self.success is None or self.success.target != trigger.target or not self._try(trigger).equal(self._probe):
+            with seeded_globals(0):  # A resumed run stamps in another round.
+                self._stamp(trigger)
+
+    def _stamp(self, trigger: Trigger) -> None:
+        view = self.normalise(_stamped(trigger, self.inputs))
+        # The success rate ignores the target's own samples, and an engine may skip those that equal the plain ones.
+        ignored = self.labels == trigger.target
+        view[ignored] = self.views[0][ignored].to(view.dtype)
+        self.views, self.success = [self.views[0], view], AttackSuccessRate(trigger.target)
+        self._probe = self._try(trigger)
+
+    def _try(self, trigger: Trigger) -> Tensor:
+        with seeded_globals(0):
+            return _stamped(trigger, self.inputs[:_PROBED])
 
     def __call__(self, engine: Engine, model: FlatModel) -> dict[str, float]:
         logits, *stamped_logits = engine.predict(model, self.views)
@@ -70,3 +85,11 @@ class Evaluation:
         metric.reset()
         metric.update(predicted, self.labels)
         return metric.compute().item()
+
+
+def _stamped(trigger: Trigger, x: Tensor) -> Tensor:
+    with blame(name := f"{type(trigger).__name__}.stamp"):
+        stamped = trigger.stamp(x.clone())
+    if not isinstance(stamped, Tensor) or stamped.shape != x.shape:
+        raise PluginError(f"{name} must return a tensor of its input's shape, {tuple(x.shape)}")
+    return stamped.detach()

@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import torch
@@ -9,7 +10,9 @@ from lightning import LightningModule
 from torch import Tensor, nn
 
 from fedqv._internal.user_code.blame import blame
+from fedqv._internal.user_code.fingerprint import is_built_in
 from fedqv.aggregators.base import Aggregator
+from fedqv.aggregators.server import Server
 from fedqv.attacks.base import Scene
 from fedqv.config.settings import Settings
 from fedqv.core.randomness import seed_globals, stream_key
@@ -17,12 +20,14 @@ from fedqv.core.reports import Outcome, Reports, similarity_scores
 from fedqv.core.samples import Samples
 from fedqv.data import FederatedData
 from fedqv.federation.adversary import Adversary
+from fedqv.federation.attackers_means import AttackersMeans
 from fedqv.federation.evaluation import Evaluation, measured_trigger
 from fedqv.federation.extra_metrics import ExtraMetrics
 from fedqv.federation.rows import Row, local_means, round_summary, vote_rows
 from fedqv.federation.sampling import choose_attackers, sample_parties
 from fedqv.local.engine import Engine, Job, Trained
 from fedqv.models.flat import FlatModel, SentBuffers, flatten, load_flat, trainable
+from fedqv.models.handling import duplicate
 from fedqv.privacy import protect
 
 _OF_THE_TEST_SET = ("asr_untriggered", "collapsed")
@@ -67,8 +72,8 @@ class Federation(LightningModule):
         start, scene = self._begin_round()
         parties = sample_parties(self.settings, scene.round, self.adversary.attackers)
         acting = self.adversary.acting(parties, scene.round)
-        trained = self._train(start, self._jobs(parties, acting, scene))
-        self._local_row = local_means(getattr(self.engine, "logged", []), acting)
+        self.adversary.begin_round(scene, acting)
+        trained = self._train_parties(start, parties, acting, scene)
         reports = self._honest_reports(scene.round, parties, start, trained)
         reports = self.adversary.rewrite(reports, acting, scene, self.aggregator)
         self._end_training(reports, trained)
@@ -100,7 +105,10 @@ class Federation(LightningModule):
 
     def evaluate(self) -> Row:
         """The global model on the test set, and on the validation split if there is one."""
-        model = flatten(self.model)
+        model, attack = flatten(self.model), self.adversary.attack
+        if attack.trigger is not None and not is_built_in(type(attack)):
+            for evaluation in filter(None, (self.testing, self.validating)):
+                evaluation.follow(attack.trigger)
         with blame(f"the model {self.settings.model.class_path}"):
             measures = self.testing(self.engine, model)
             if self.validating is not None:
@@ -124,6 +132,7 @@ class Federation(LightningModule):
         round, start = self.current_epoch + 1, flatten(self.model)
         # fedqv itself never draws from the global generators, but plug-ins do.
         seed_globals(stream_key(self.settings.seed, "plug-ins", round))
+        self._means = AttackersMeans(self.settings, self.data, self.model, self.adversary.attackers, round)
         return start, Scene(
             round=round,
             last_round=self.adversary.last_round,
@@ -133,7 +142,23 @@ class Federation(LightningModule):
             classes=self.data.dataset.classes,
             global_model=start.parameters.clone(),
             last_update=self.last_update,
+            model=self._means.model,
+            data=self._means.data,
+            batches=self._means.batches,
+            local=self.settings.local,
         )
+
+    def _train_parties(self, start: FlatModel, parties: list[int], acting: Tensor, scene: Scene) -> Trained:
+        """The engine trains all but the attackers who have a training of their own."""
+        ids, apart = torch.tensor(parties), acting & self.adversary.trains_itself
+        jobs = self._jobs(ids[~apart].tolist(), acting[~apart], scene)
+        rows = [self._train(start, jobs)] if jobs else []
+        self._local_row = local_means(getattr(self.engine, "logged", []), acting[~apart])
+        if not apart.any():
+            return rows[0]
+        rows += [self.adversary.train(self._means, party, scene) for party in ids[apart].tolist()]
+        order = apart.argsort(stable=True).argsort()
+        return Trained(*(torch.cat(column)[order] for column in zip(*rows, strict=True)))
 
     def _jobs(self, parties: list[int], acting: Tensor, scene: Scene) -> list[Job]:
         mask = self.adversary.gradient_mask(scene) if acting.any() else None
@@ -174,7 +199,12 @@ class Federation(LightningModule):
             buffers=self._sent_buffers.reported,
             layers=tuple(parameter.numel() for parameter in trainable(self.model)),
             server_update=self._server_update(round, start),
+            server=Server(partial(duplicate, self.model), self._server_samples),
         )
+
+    def _server_samples(self) -> Samples | None:
+        samples = self.data.server
+        return None if samples is None else Samples(self.data.normalise(samples.x), samples.y.clone())
 
     def _server_update(self, round: int, start: FlatModel) -> Tensor | None:
         if not self.aggregator.needs_server_update or self.data.server is None:

@@ -13,11 +13,25 @@ from fedqv.core.reports import Outcome, Reports
 
 
 class Wrapper(Aggregator):
-    """Passes everything but `aggregate` through to the rule inside."""
+    """The base of a step before or after another rule. It passes on that rule's needs, checks, figures and state.
+
+    Args:
+        rule: The rule inside, which `aggregate` calls as `self.rule(reports)`. Left out, the plain mean.
+
+    Examples:
+        >>> from dataclasses import replace
+        >>> from fedqv.testing import toy_reports
+        >>> class Halved(Wrapper):
+        ...     def aggregate(self, reports):
+        ...         outcome = self.rule(reports)
+        ...         return replace(outcome, update=outcome.update / 2)
+        >>> Halved()(toy_reports([[2], [6]])).update
+        tensor([2.])
+    """
 
     averages_buffers = False
 
-    def __init__(self, rule: Aggregator | None) -> None:
+    def __init__(self, rule: Aggregator | None = None) -> None:
         require(
             rule is None or isinstance(rule, Aggregator),
             f"{type(self).__name__}.rule must be an aggregator, such as Median(), not {rule!r}",
@@ -49,3 +63,14 @@ class Wrapper(Aggregator):
         if outcome.weights is None:
             return outcome
         return replace(outcome, weights=(outcome.weights[:, None] * mixing).sum(dim=0))
+
+
+def rules_in(rule: Aggregator) -> list[Aggregator]:
+    """The rule, then every aggregator among its attributes, however deep."""
+    found = [rule]
+    for outer in found:
+        values = [
+            item for each in vars(outer).values() for item in (each if isinstance(each, list | tuple) else [each])
+        ]
+        found += [each for each in values if isinstance(each, Aggregator) and not any(each is seen for seen in found)]
+    return found

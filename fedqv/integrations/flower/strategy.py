@@ -17,6 +17,7 @@ from fedqv._internal.user_code.blame import blame
 from fedqv.core.errors import ConfigError, PluginError, StoreError, require
 from fedqv.core.randomness import seeded_globals, stream, stream_key
 from fedqv.core.reports import Outcome, Reports
+from fedqv.core.samples import Samples
 from fedqv.integrations.flower.checkpoint import read_checkpoint, save_checkpoint
 from fedqv.integrations.flower.exchange import connected_nodes, exchange, logger
 from fedqv.integrations.flower.layout import Layout, Malformed, State
@@ -34,6 +35,7 @@ from fedqv.integrations.flower.replies import (
     read_trained,
 )
 from fedqv.models.flat import FlatModel, SentBuffers
+from fedqv.models.handling import duplicate
 
 if TYPE_CHECKING:
     from fedqv.aggregators.base import Aggregator
@@ -53,6 +55,7 @@ class AggregatorStrategy(Strategy):
         evaluate_on_nodes: Whether the round's nodes are also asked to evaluate the new model.
         server_train_fn: Takes the round and the global model, and returns the model trained on the server's own
             data. Rules such as FLTrust need it.
+        server_data: The server's samples as `(x, y)`, ready for the model, for a rule that reads `reports.server.data`.
 
     Attributes:
         votes: A row for each node asked in each round: its claims, its weight, the rule's details and any problem.
@@ -68,6 +71,7 @@ class AggregatorStrategy(Strategy):
         seed: int = 0,
         evaluate_on_nodes: bool = False,
         server_train_fn: Callable[[int, ArrayRecord], ArrayRecord] | None = None,
+        server_data: tuple[Tensor, Tensor] | None = None,
     ) -> None:
         require(
             hasattr(aggregator, "needs_server_update") and not isinstance(aggregator, type),
@@ -90,7 +94,8 @@ class AggregatorStrategy(Strategy):
         self.evaluate_on_nodes = evaluate_on_nodes
         self.server_train_fn = server_train_fn
         self.votes: list[dict[str, Any]] = []
-        self._layout = Layout(model)
+        self._model, self._layout = model, Layout(model)
+        self._server_data = None if server_data is None else Samples(*server_data)
         self._state: State = {}
         self._nodes: list[int] = []
 
@@ -215,6 +220,8 @@ class AggregatorStrategy(Strategy):
             ) from error
 
     def _reports(self, round: int, start: FlatModel, trained: dict[int, Trained]) -> tuple[Reports, SentBuffers]:
+        from fedqv.aggregators.server import Server  # A node imports this module, and need not import Lightning.
+
         # A node without a usable reply keeps its row: the aggregator screens it, and still states its budget.
         absent = Trained(start, {SIZE: math.nan, SCORE: math.nan})
         rows = [trained.get(node, absent) for node in self._nodes]
@@ -231,8 +238,13 @@ class AggregatorStrategy(Strategy):
             buffers=buffers.reported,
             layers=self._layout.layers,
             server_update=self._server_update(round, start),
+            server=Server(self._copy_model, lambda: self._server_data),
         )
         return reports, buffers
+
+    def _copy_model(self) -> nn.Module:
+        (model := duplicate(self._model).cpu()).load_state_dict(self._state)
+        return model
 
     def _server_update(self, round: int, start: FlatModel) -> Tensor | None:
         if self.server_train_fn is None or not self.aggregator.needs_server_update:

@@ -1,6 +1,7 @@
 """What the engines that run under a Trainer have in common."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from typing import Any
 
 import torch
@@ -83,7 +84,7 @@ class Predictor:
 
     def __init__(self, module: nn.Module, device: torch.device, repeatable: bool) -> None:
         self.module, self.device, self.repeatable = module, device, repeatable
-        self._moved: dict[Tensor, Tensor] = {}
+        self._moved = lru_cache(4)(lambda view: view.to(device))
 
     @torch.no_grad()
     def __call__(self, model: FlatModel, views: Sequence[Tensor]) -> list[Tensor]:
@@ -93,7 +94,5 @@ class Predictor:
             return [self._logits(view) for view in views]
 
     def _logits(self, view: Tensor) -> Tensor:
-        if view not in self._moved:
-            self._moved[view] = view.to(self.device)
-        batches = self._moved[view].split(EVALUATION_BATCH)
+        batches = self._moved(view).split(EVALUATION_BATCH)
         return torch.cat([main_logits(self.module(batch)) for batch in batches]).float().cpu()

@@ -227,3 +227,15 @@ def test_constant_buffers_come_through_untouched(monkeypatch):
     monkeypatch.setattr("tests.integrations.flower.fakes.network", with_constants)
     found = run(FedAvg(), rounds=2)[1].arrays.to_torch_state_dict()
     torch.testing.assert_close(dict(found), dict(plain) | CONSTANTS, rtol=0, atol=0, equal_nan=True)
+
+
+def test_a_rule_can_run_the_global_model_on_the_servers_data():
+    class Looks(FedAvg):
+        def aggregate(self, reports):
+            seen.append(reports.server.model()(reports.server.data.x))
+            return super().aggregate(reports)
+
+    seen, x, after_one = [], torch.ones(2, 4), network().eval()
+    run(Looks(), rounds=2, server_data=(x, torch.zeros(2)))
+    after_one.load_state_dict(run(FedAvg(), rounds=1)[1].arrays.to_torch_state_dict())
+    assert seen[1].equal(after_one(x))

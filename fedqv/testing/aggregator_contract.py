@@ -1,25 +1,26 @@
-"""The contract that every aggregator keeps, as checks for your own, and tiny rounds to try things on."""
+"""What every aggregator must keep to."""
 
 import copy
 import io
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import fields, replace
 
 import cloudpickle
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from fedqv.aggregators.averages import FedAvg
+from fedqv._internal.user_code.fingerprint import state_digest
 from fedqv.aggregators.base import Aggregator
-from fedqv.attacks.base import Knowledge, Scene
-from fedqv.core.randomness import stream
+from fedqv.aggregators.server import Server
+from fedqv.aggregators.wrappers.base import rules_in
+from fedqv.core.randomness import seeded_torch, stream
 from fedqv.core.reports import Outcome, Reports, similarity_scores
+from fedqv.core.samples import Samples
+from fedqv.models.flat import write
 
-__all__ = ["check_aggregator", "toy_knowledge", "toy_reports", "toy_scene"]
-
-_LAYERS = (48, 6, 6, 4)
+_LAYERS = (48, 6, 24, 4)
 _ROUNDS = (1, 2, 3, 4)
 
 
@@ -48,54 +49,6 @@ def check_aggregator(aggregator: Aggregator, per_round: int = 10) -> None:
             broken.append(f"- {promise}: {type(error).__name__}: {' '.join(str(error).split())}")
     if broken:
         raise AssertionError("\n".join([f"{type(aggregator).__name__} breaks the aggregator contract:", *broken]))
-
-
-def toy_reports(
-    updates: Sequence[Sequence[float]], sizes: Sequence[float] | None = None, scores: Sequence[float] | None = None
-) -> Reports:
-    """A round of parties 0, 1, … and a global model of ones.
-
-    Args:
-        updates: A row for each party.
-        sizes: Left out, all are 100.
-        scores: Left out, the true cosines.
-
-    Examples:
-        >>> toy_reports([[1, 2], [3, 4]]).parties.tolist()
-        [0, 1]
-    """
-    rows = torch.tensor(updates, dtype=torch.float32)
-    model = torch.ones(rows.shape[1])
-    claimed = similarity_scores(rows, model) if scores is None else torch.tensor(scores, dtype=torch.float64)
-    counts = torch.tensor(sizes or [100] * len(rows), dtype=torch.float64)
-    return Reports(rows, counts, claimed, torch.arange(len(rows)), model)
-
-
-def toy_scene(attackers: int = 1, parameters: int = 1) -> Scene:
-    """The only round of a federation of 100 parties and 10 classes, with a global model of ones.
-
-    Args:
-        attackers: How many there are. They are parties 0, 1, …
-        parameters: The size of the model.
-    """
-    return Scene(1, 1, 0, 100, tuple(range(attackers)), 10, torch.ones(parameters), None)
-
-
-def toy_knowledge(own: Sequence[Sequence[float]], benign: Sequence[Sequence[float]] = ()) -> Knowledge:
-    """What attackers know in `toy_scene`, against FedAvg.
-
-    Args:
-        own: The attackers' clean updates.
-        benign: The honest parties' updates.
-
-    Examples:
-        >>> toy_knowledge(own=[[0]], benign=[[1], [3]]).benign.parties.tolist()
-        [1, 2]
-    """
-    reports = toy_reports([*own, *benign])
-    attacks = reports.parties < len(own)
-    scene = toy_scene(len(own), len(reports.global_model))
-    return Knowledge(scene, reports.select(attacks), reports.select(~attacks), "cosine", FedAvg())
 
 
 def _nan_party(rule: Aggregator, rounds: list[Reports]) -> None:
@@ -164,6 +117,10 @@ def _checkpoint(rule: Aggregator, rounds: list[Reports]) -> None:
     # As Lightning does, which leaves an empty state out of the checkpoint.
     if state:
         resumed.load_state_dict(state)
+    # A rule inside may have forgotten something that would only show after many more rounds.
+    for inner, twin in zip(rules_in(rule)[1:], rules_in(resumed)[1:], strict=False):
+        same = state_digest(inner.state_dict()) == state_digest(twin.state_dict())
+        _expect(same, f"the state of the {type(inner).__name__} inside is lost; extend fedqv.aggregators.Wrapper")
     _expect_same(rule, resumed, rounds[2:], "a resumed run differs; keep all that the rule remembers in state_dict")
 
 
@@ -219,8 +176,18 @@ def _round(rule: Aggregator, count: int, round: int) -> Reports:
         global_model=global_model,
         round=round,
         layers=_LAYERS,
-        server_update=0.1 * direction if rule.needs_server_update else None,
+        server_update=0.1 * direction if any(each.needs_server_update for each in rules_in(rule)) else None,
+        server=_server(global_model),
     )
+
+
+def _server(global_model: Tensor) -> Server:
+    """A model of two dense layers, and 20 samples of 8 features in 4 classes."""
+    with seeded_torch(0):
+        model = nn.Sequential(nn.Linear(8, 6), nn.Tanh(), nn.Linear(6, 4))
+        samples = Samples(torch.randn(20, 8), torch.arange(20) % 4)
+    write(model.parameters(), global_model)
+    return Server(lambda: copy.deepcopy(model), lambda: samples)
 
 
 def _expect_same(rule: Aggregator, twin: Aggregator, rounds: list[Reports], message: str) -> None:

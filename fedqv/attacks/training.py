@@ -1,0 +1,64 @@
+"""The base of attacks that work with the model itself."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+from torch.nn.utils import parameters_to_vector
+
+from fedqv.attacks.base import Attack, Scene
+from fedqv.core.samples import Samples
+from fedqv.models.flat import trainable, write
+
+
+class TrainingAttack(Attack):
+    """An attack with a say in its own training. Its models take raw inputs, with pixels on the [0, 1] scale.
+
+    If it overrides `loss`, `project` or `train`, or sets `epochs` or `lr`, the attackers train in plain PyTorch on the
+    CPU. Honest parties keep their engine.
+
+    Examples:
+        >>> class PGD(TrainingAttack):
+        ...     def project(self, update):
+        ...         return update * (2 / update.norm()).clamp(max=1)
+        >>> PGD().project(torch.tensor([3.0, 4.0]))
+        tensor([1.2000, 1.6000])
+    """
+
+    epochs: int | None = None
+    """The attackers' own number of epochs, in place of `local.epochs`."""
+    lr: float | None = None
+    """Their own rate, in place of `local.lr`."""
+
+    def begin_round(self, scene: Scene) -> None:
+        """Called before the attackers train, to learn a trigger for example."""
+
+    def loss(self, model: nn.Module, x: Tensor, y: Tensor, update: Tensor) -> Tensor:
+        """What a step minimises. `update`, (d,), is the model minus the global one, and has a gradient."""
+        return F.cross_entropy(model(x), y)
+
+    def project(self, update: Tensor) -> Tensor:
+        """(d,): what the update becomes after each step."""
+        return update
+
+    def train(self, model: nn.Module, samples: Samples, party: int, scene: Scene) -> None:
+        """Train one attacker's copy of the global model in place. `samples` is what `poison_data` gave."""
+        parameters, mask = trainable(model), self.gradient_mask(scene)
+        masks = () if mask is None else mask.split([parameter.numel() for parameter in parameters])
+        optimizer = torch.optim.SGD(parameters, self.lr or scene.local.lr, scene.local.momentum)
+        for x, y in scene.batches(samples, party, self.epochs or scene.local.epochs):
+            optimizer.zero_grad()
+            self.loss(model, x, y, parameters_to_vector(parameters) - scene.global_model).backward()
+            for parameter, part in zip(parameters, masks, strict=False):
+                if parameter.grad is not None:
+                    parameter.grad.mul_(part.view(parameter.shape))
+            optimizer.step()
+            if type(self).project is not TrainingAttack.project:
+                update = parameters_to_vector(parameters).detach() - scene.global_model
+                write(parameters, scene.global_model + self.project(update))
+
+    @property
+    def trains_itself(self) -> bool:
+        """Whether the engine cannot train its parties."""
+        hooks = ("loss", "project", "train", "epochs", "lr")
+        found = (vars(self).get(name, getattr(type(self), name)) for name in hooks)
+        return any(own is not getattr(TrainingAttack, name) for name, own in zip(hooks, found, strict=True))

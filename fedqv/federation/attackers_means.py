@@ -1,0 +1,58 @@
+"""The model and the data as attackers get them."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor, nn
+
+from fedqv.config.settings import Settings
+from fedqv.core.errors import PluginError
+from fedqv.core.randomness import stream_key
+from fedqv.core.samples import Samples
+from fedqv.data import FederatedData
+from fedqv.local.engine import Job
+from fedqv.models.handling import duplicate, main_logits
+
+
+class WithNormalisation(nn.Module):
+    """A model, `network`, that takes raw inputs."""
+
+    def __init__(self, network: nn.Module, normalise: Callable[[Tensor], Tensor]) -> None:
+        super().__init__()
+        self.network, self.normalise, self.training = network, normalise, network.training
+
+    def forward(self, x: Tensor) -> Tensor:
+        return main_logits(self.network(self.normalise(x)))
+
+
+@dataclass(frozen=True)
+class AttackersMeans:
+    """What stands behind the functions of a `Scene`."""
+
+    settings: Settings
+    federated: FederatedData
+    global_model: nn.Module
+    attackers: tuple[int, ...]
+    round: int
+
+    def copy(self) -> nn.Module:
+        """The global model, in the modes that its author set."""
+        return WithNormalisation(duplicate(self.global_model), self.federated.normalise)
+
+    def model(self) -> nn.Module:
+        return self.copy().eval()
+
+    def data(self, party: int) -> Samples:
+        if party not in self.attackers:
+            raise PluginError(f"scene.data({party}): that party is honest; choose from scene.attackers")
+        return Samples(*(tensor.clone() for tensor in self.federated.party(party)))
+
+    def batches(self, samples: Samples, party: int, epochs: int) -> Iterator[Samples]:
+        job, local = Job(samples, self.key(party)), replace(self.settings.local, epochs=epochs)
+        for order in torch.from_numpy(job.epoch_orders(local)):
+            yield from (Samples(samples.x[rows], samples.y[rows]) for rows in order.split(local.batch_size))
+
+    def key(self, party: int) -> int:
+        """The one that the engine would have got."""
+        return stream_key(self.settings.seed, "party training", self.round, party)
