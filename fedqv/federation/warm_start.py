@@ -41,8 +41,11 @@ def global_weights(checkpoint: Mapping[str, Mapping[str, Tensor]]) -> Weights:
 def load_weights(model: nn.Module, weights: Weights, what: str = "init_from: the weights") -> None:
     """`resnet18` also takes them under torchvision's names."""
     target = model if weights.keys() & model.state_dict().keys() else unwrapped(model)
+    state = target.state_dict()  # It carries the modules' versions, without which some refuse to load.
+    state.clear()
+    state.update(weights)
     try:
-        target.load_state_dict(weights)
+        target.load_state_dict(state)
     except RuntimeError as error:
         first = str(error).splitlines()[1].strip()[:200]
         raise ConfigError(f"{what} do not fit {type(model).__name__}: {first}") from error
