@@ -8,7 +8,7 @@ from fedqv.reporting.curves import draw_curve
 from fedqv.reporting.style import GREY, method_style
 from fedqv.reporting.vote_map import draw_vote_map
 from paper_figures.scripts.claims import convergence_slope
-from paper_figures.scripts.measured import experiment, studies
+from paper_figures.scripts.measured import Runs, experiment, studies
 from paper_figures.scripts.panels import AXIS_NAMES, PERCENT, draw_methods, finish, mark_not_run, panels
 
 
@@ -24,11 +24,18 @@ def figure2a_convergence() -> Figure:
     return finish(figure, "Figure 2a: no attack", runs)
 
 
+def _whole_panels(runs: Runs) -> Runs:
+    """Without a data set that has only the odd cell which a table shares."""
+    by_data = runs.split("data").values()
+    whole = [each for each in by_data if all(cell.measured for cell in each.split("method", "malicious").values())]
+    return Runs([entry for each in whole for entry in each.entries]).on_shared_seeds()
+
+
 def figure2b_backdoor() -> Figure:
-    runs = experiment("figure2b_backdoor").on_shared_seeds()
+    runs = _whole_panels(experiment("figure2b_backdoor"))
     shares = runs.values("malicious")
     figure, grid = panels(3, 4)
-    for column, data in enumerate(runs.values("data")):
+    for column, data in enumerate(experiment("figure2b_backdoor").values("data")):
         for row, metric in enumerate(["acc", "asr", "asr_untriggered"]):
             axes = grid[row, column]
             axes.set(title=data, xlabel="Attackers (%)", ylabel=AXIS_NAMES[metric])
