@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
@@ -16,6 +17,13 @@ class Server:
 
     def __init__(self, copy_model: Callable[[], nn.Module], samples: Callable[[], Samples | None]) -> None:
         self._copy_model, self._samples = copy_model, samples
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        # A rule that copies or saves its reports must not drag the federation along.
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(None), ()
 
     @cached_property
     def layers(self) -> dict[str, torch.Size]:

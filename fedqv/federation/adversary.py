@@ -2,13 +2,14 @@
 
 import copy
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor
 
 from fedqv._internal.user_code.blame import blame
 from fedqv.aggregators.base import Aggregator
+from fedqv.attacks.adaptive.carrier import Carrier
 from fedqv.attacks.base import Attack, Knowledge, Scene
 from fedqv.attacks.training import TrainingAttack
 from fedqv.core.errors import PluginError
@@ -47,19 +48,28 @@ class Adversary:
         return party in self.attackers and self._within_window(round)
 
     @property
+    def payload(self) -> Attack:
+        """The attack inside any disguises, which has the training and the trigger."""
+        attack = self.attack
+        while isinstance(attack, Carrier):
+            attack = attack.attack
+        return attack
+
+    @property
     def trains_itself(self) -> bool:
-        return isinstance(self.attack, TrainingAttack) and self.attack.trains_itself
+        return isinstance(self.payload, TrainingAttack) and self.payload.trains_itself
 
     def begin_round(self, scene: Scene, acting: Tensor) -> None:
-        if isinstance(self.attack, TrainingAttack) and acting.any():
-            self._call("begin_round", scene)
+        if isinstance(self.payload, TrainingAttack) and acting.any():
+            with blame(f"{type(self.payload).__name__}.begin_round"):
+                self.payload.begin_round(scene)
 
     def train(self, means: AttackersMeans, party: int, scene: Scene) -> Trained:
         """One attacker's row, by the attack's own training."""
         model, samples = means.copy(), self.poison_data(means.data(party), party, scene)
         training_switch(model)()
-        with seeded_globals(means.key(party)):
-            self._call("train", model, samples, party, scene)
+        with seeded_globals(means.key(party)), blame(f"{type(self.payload).__name__}.train"):
+            cast(TrainingAttack, self.payload).train(model, samples, party, scene)
         no_loss = torch.tensor(torch.nan, dtype=torch.float64)
         return Trained(*(row[None] for row in (*flatten(model), no_loss)))
 

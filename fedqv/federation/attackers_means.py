@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
@@ -35,6 +36,10 @@ class AttackersMeans:
     global_model: nn.Module
     attackers: tuple[int, ...]
     round: int
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        # An attack that copies its scene must not copy the data set.
+        return self
 
     def copy(self) -> nn.Module:
         """The global model, in the modes that its author set."""

@@ -105,7 +105,7 @@ class Federation(LightningModule):
 
     def evaluate(self) -> Row:
         """The global model on the test set, and on the validation split if there is one."""
-        model, attack = flatten(self.model), self.adversary.attack
+        model, attack = flatten(self.model), self.adversary.payload
         if attack.trigger is not None and not is_built_in(type(attack)):
             for evaluation in filter(None, (self.testing, self.validating)):
                 evaluation.follow(attack.trigger)

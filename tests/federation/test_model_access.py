@@ -58,8 +58,9 @@ class Lengths(Aggregator):
         return replace(FedQV()(reports), details={"length": reports.updates.norm(dim=1)})
 
 
-def test_a_projection_binds_the_attackers_alone_beside_the_fused_engine(folder):
-    [run] = tiny("runs", **ATTACKED | {"aggregator": Lengths}, attack=Projects, model={"class_path": "cnn"})
+@pytest.mark.parametrize("attack", [Projects, ATTACKS["FalseSize"](attack=Projects())])
+def test_a_projection_binds_the_attackers_alone_beside_the_fused_engine(folder, attack):
+    [run] = tiny("runs", **ATTACKED | {"aggregator": Lengths}, attack=attack, model={"class_path": "cnn"})
     lengths = run.votes.groupby("malicious")["length"]
     assert run.manifest["engine"] == "fused"
     assert lengths.get_group(1).tolist() == pytest.approx([0.01] * 6, rel=1e-3)
@@ -182,3 +183,15 @@ def test_the_attack_contract_names_what_is_broken(attack, words):
 @pytest.mark.parametrize("attack", [UsesAHelper, ATTACKS["Neurotoxin"], ATTACKS["Mimic"]])
 def test_sound_attacks_keep_the_contract(attack):
     check_attack(attack())
+
+
+class Saves(Aggregator):
+    def aggregate(self, reports):
+        torch.save(copy.deepcopy(reports), "reports.pt")
+        return reports.updates[0]
+
+
+def test_reports_can_be_copied_and_saved(folder):
+    tiny("runs", aggregator=Saves, rounds=1)
+    reports = torch.load("reports.pt", weights_only=False)
+    assert (len(reports), reports.server) == (5, None)

@@ -43,6 +43,9 @@ class Carrier(Attack):
     def poison_updates(self, knowledge: Knowledge) -> Tensor:
         return self.attack.poison_updates(knowledge)
 
+    def poison_buffers(self, knowledge: Knowledge) -> Tensor | None:
+        return self.attack.poison_buffers(knowledge)
+
     def report_scores(self, knowledge: Knowledge, sent: Tensor) -> Tensor:
         return self.attack.report_scores(knowledge, sent)
 
