@@ -8,7 +8,7 @@ from pathlib import Path
 from fedqv.core.errors import DataError, suggest
 from fedqv.data.limits import check_size
 from fedqv.data.readers import delimited, images, leaf, npz, parquet, torch_dataset
-from fedqv.data.settings import DataSettings
+from fedqv.data.settings import DataSettings, FirstReading
 from fedqv.data.source import Source, reading
 
 _TABLES = {
@@ -40,7 +40,9 @@ def _file(path: Path, settings: DataSettings) -> Source:
     check_size(path.stat().st_size, path)
     if suffix in _TABLES:
         options = (settings.label_column, settings.party_column, settings.ignore_columns, settings.decimal)
-        return Source(f"{path} {options}", [path], partial(_TABLES[suffix], path, settings), path.stem)
+        return Source(
+            f"{path} {options} {type(settings).__name__}", [path], partial(_TABLES[suffix], path, settings), path.stem
+        )
     if suffix == ".npz":
         return Source(str(path), [path], partial(npz.read, path), path.stem)
     if suffix == ".json":
@@ -57,8 +59,8 @@ def _folder(path: Path, settings: DataSettings) -> Source:
         return Source(str(path), train + test, partial(leaf.read, path, train, test), path.name)
     listings = images.find(path)
     files = [file for listing in listings for file, _ in listing]
-    read = partial(images.read, path, listings, settings.image_size)
-    return Source(f"{path} {settings.image_size}", files, read, path.name)
+    read = partial(images.read, path, listings, settings.image_size, isinstance(settings, FirstReading))
+    return Source(f"{path} {settings.image_size} {type(settings).__name__}", files, read, path.name)
 
 
 def _nearest(path: Path) -> str:

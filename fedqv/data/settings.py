@@ -91,6 +91,13 @@ class DataSettings:
             require(0 < size < math.inf, f"data.sizes must be positive numbers, not {size}")
 
 
+class FirstReading(DataSettings):
+    """Reads a user's files as the first release did, faults included, so that its models still fit them.
+
+    That release trained on most id columns, took `-` for a class, and cut 16-bit grey to 8 bits.
+    """
+
+
 def _canonical_name(name: str) -> str:
     require(bool(name.strip()), f"data.name is empty; give a path or {suggest('', DATASETS)}")
     if re.search(r"[./\\~]", name):  # a path or a class path: loading it says what is wrong with it

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,6 +16,7 @@ from fedqv.config.parts import PYTHON_OBJECT
 from fedqv.config.settings import Settings
 from fedqv.core.errors import ConfigError, DataError, StoreError, require
 from fedqv.data import Dataset, FederatedData, load_dataset
+from fedqv.data.settings import FirstReading
 from fedqv.experiments import store
 from fedqv.experiments.runner import one_thread
 from fedqv.experiments.survey import engine_for
@@ -69,6 +71,8 @@ def _restored(folder: Path, needed: tuple[str, ...], data_root: str | None, trus
         config["data"]["root"] = data_root
     with nullcontext() if trust else forbidding_code_in(folder, _IF_TRUSTED):
         settings = parse_config(config)
+        if "normalise" not in config["data"]:  # The first release had no such setting.
+            settings = replace(settings, data=FirstReading(**vars(settings.data)))
         parts = [part for outer in (settings.model, settings.attack, *settings.metrics) for part in outer.parts]
         for part in () if trust else parts:
             require(not issubclass(part.cls, Factory), f"{folder} would call {part.class_path}; {_IF_TRUSTED}")

@@ -153,3 +153,12 @@ def test_a_version_1_run_resumes(cli, folder):
     expected = Run(VERSION_1 / "finished" / run.path.name)
     assert run.metrics["loss"].tolist() == pytest.approx(expected.metrics["loss"].tolist(), rel=1e-4)
     assert run.votes["budget"].tolist() == pytest.approx(expected.votes["budget"].tolist(), abs=1e-2)
+
+
+@pytest.mark.parametrize("name", ["patients.csv", "scans"])
+def test_a_version_1_run_still_evaluates_on_files_that_are_now_read_differently(cli, folder, name):
+    shutil.copytree(VERSION_1.with_name("format_1_own_data"), folder, dirs_exist_ok=True)
+    [run] = (run for run in find_runs(folder / "made") if run.config["data"]["name"] == name)
+    status, out, err = cli("test", run.path)
+    assert status == 0, err
+    assert json.loads(out)["loss"] == pytest.approx(run.metrics["loss"].iloc[-1], rel=1e-5)

@@ -77,7 +77,7 @@ def _list(folder: Path) -> Listing:
     return listing
 
 
-def read(folder: Path, listings: list[Listing], side: int | None) -> Dataset:
+def read(folder: Path, listings: list[Listing], side: int | None, only_8_bits: bool = False) -> Dataset:
     """The data set in a folder of images, resized to `side` if that is given."""
     files, labels = zip(*(entry for listing in listings for entry in listing), strict=True)
     y, classes = encode_classes(labels, lambda row: str(files[row].parent))
@@ -88,7 +88,7 @@ def read(folder: Path, listings: list[Listing], side: int | None) -> Dataset:
     x: np.ndarray = np.empty(0, dtype=np.uint8)
     depths = np.zeros(len(files), dtype=np.int8)
     for row, file in enumerate(files):
-        pixels, depths[row] = _decode(file, side)
+        pixels, depths[row] = _decode(file, side, only_8_bits)
         if row and pixels.shape[1:] != x.shape[2:]:
             raise DataError(
                 f"{file} is {pixels.shape[2]}×{pixels.shape[1]} pixels but {files[0]} is {x.shape[3]}×{x.shape[2]}; "
@@ -100,7 +100,7 @@ def read(folder: Path, listings: list[Listing], side: int | None) -> Dataset:
             earlier, x = x, np.empty((len(files), *shape), dtype)
             x[:row] = earlier[:row] if row else 0
         x[row] = pixels
-    x = _on_one_scale(x, depths, folder)
+    x = x if only_8_bits else _on_one_scale(x, depths, folder)
     count = len(listings[0])
     test = Split(x[count:], y[count:]) if len(listings) > 1 else None
     return assemble(folder.name, Split(x[:count], y[:count]), test, classes)
@@ -120,7 +120,7 @@ def _on_one_scale(x: np.ndarray, depths: np.ndarray, folder: Path) -> np.ndarray
     return as_pixels([x], folder)[0]
 
 
-def _decode(path: Path, side: int | None) -> tuple[np.ndarray, int]:
+def _decode(path: Path, side: int | None, only_8_bits: bool) -> tuple[np.ndarray, int]:
     """(channels, height, width), as a viewer shows the image on white, and its depth. One channel if it is grey."""
     mend = f"remove it, or save it as one of {', '.join(_FORMATS)}"
     with reading(path, "an image", mend), Image.open(path, formats=_FORMATS) as opened:
@@ -134,8 +134,10 @@ def _decode(path: Path, side: int | None) -> tuple[np.ndarray, int]:
                 raise DataError(
                     f"{path} has signed or 32-bit pixels, whose range is unknown; save it with 8 or 16 bits"
                 )
-            image = Image.fromarray(np.asarray(image).astype(np.float32))
-            return np.asarray(image.resize((side, side), Image.Resampling.BILINEAR) if side else image)[None], _DEEP
+            if not only_8_bits:
+                image = Image.fromarray(np.asarray(image).astype(np.float32))
+                return np.asarray(image.resize((side, side), Image.Resampling.BILINEAR) if side else image)[None], _DEEP
+            image = Image.fromarray(np.rint(np.asarray(image) / 257).astype(np.uint8))
         if image.has_transparency_data:
             image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
         image = image.convert("RGB")

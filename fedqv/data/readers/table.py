@@ -13,12 +13,13 @@ from fedqv.data.dataset import Dataset, Split, assemble
 from fedqv.data.limits import check_size
 from fedqv.data.readers.categories import one_hot
 from fedqv.data.readers.labels import encode_classes, encode_parties, refuse_placeholders, tidy
-from fedqv.data.settings import DataSettings
+from fedqv.data.settings import DataSettings, FirstReading
 
 _LABELS = ("label", "class", "target")
 # Row numbers and ids can give the label away.
 _ROW_NUMBERS = r"|index|idx|row|row[ _]?(no|num|number)|level_\d+|unnamed: \d+|__index_level_\d+__"
 _NO_FEATURE = re.compile(rf"(?i:{_ROW_NUMBERS}|(.*[ _.-])?(id|uuid|guid)|id[ _.-].*)|.*[a-z]I[Dd]")
+_NO_FEATURE_AT_FIRST = re.compile("|unnamed: 0|__index_level_0__", re.IGNORECASE)
 _SUMMARIES = {"total", "totals", "grand total", "sum", "mean", "average"}
 
 
@@ -29,6 +30,7 @@ class Columns(NamedTuple):
     label: int
     party: int | None
     features: list[int]
+    is_first_reading: bool = False
 
 
 def label_names(settings: DataSettings) -> list[str]:
@@ -68,10 +70,11 @@ def choose_columns(path: Path, header: Sequence[str], settings: DataSettings) ->
     if len(parties) > 1 or parties == labels:
         raise DataError(f"{path}: set data.party_column to one column, other than the label's")
     taken = {*ignored, *labels, *parties}
-    features = [column for column, name in enumerate(names) if column not in taken and not _NO_FEATURE.fullmatch(name)]
+    no_feature = _NO_FEATURE_AT_FIRST if (at_first := isinstance(settings, FirstReading)) else _NO_FEATURE
+    features = [column for column, name in enumerate(names) if column not in taken and not no_feature.fullmatch(name)]
     if not features:
         raise DataError(f"{path} has no column left for features; check data.ignore_columns")
-    return Columns(names, labels[0], parties[0] if parties else None, features)
+    return Columns(names, labels[0], parties[0] if parties else None, features, at_first)
 
 
 def to_dataset(
@@ -91,7 +94,8 @@ def to_dataset(
     for values in filter(None, (labels, parties)):
         if tidy(values[-1]).casefold().rstrip(":") in _SUMMARIES and values.count(values[-1]) == 1:
             raise DataError(f"{path}, {place(len(x) - 1)}: {values[-1]!r} looks like a summary row; remove it")
-    refuse_placeholders(labels, where(columns.label))
+    if not columns.is_first_reading:
+        refuse_placeholders(labels, where(columns.label))
     y, classes = encode_classes(labels, where(columns.label))
     party, ids = (None, []) if columns.party is None else encode_parties(parties, where(columns.party))
     encoded = {column: one_hot(values, where(column)) for column, values in (texts or {}).items()}
