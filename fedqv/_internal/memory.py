@@ -8,16 +8,23 @@ import psutil
 from fedqv.core.errors import require
 
 
-def memory_limit() -> float:
-    """In bytes: FEDQV_MAX_MEMORY_GB, else this machine's memory and swap."""
-    if not (setting := os.environ.get("FEDQV_MAX_MEMORY_GB")):
-        return psutil.virtual_memory().total + psutil.swap_memory().total
+def gigabytes_in(variable: str, example: int) -> float | None:
+    """The limit that an environment variable sets, if it sets one."""
+    if not (setting := os.environ.get(variable)):
+        return None
     try:
         limit = float(setting)
     except ValueError:
         limit = math.nan
-    require(limit > 0, f"FEDQV_MAX_MEMORY_GB must be a positive number, such as 64, not {setting!r}")
-    return limit * 1e9
+    require(limit > 0, f"{variable} must be a positive number, such as {example}, not {setting!r}")
+    return limit
+
+
+def memory_limit() -> float:
+    """In bytes: FEDQV_MAX_MEMORY_GB, else this machine's memory and swap."""
+    if limit := gigabytes_in("FEDQV_MAX_MEMORY_GB", example=64):
+        return limit * 1e9
+    return psutil.virtual_memory().total + psutil.swap_memory().total
 
 
 def require_memory(needed: int, what: str, mend: str = "choose a smaller one") -> None:
