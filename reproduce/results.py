@@ -22,6 +22,7 @@ PROTOCOLS: dict[str, list[Path]] = {"text": [], "released": [HERE / "protocols" 
 STUDIES = RESULTS / "studies.json"
 
 CURVES = ("acc", "asr", "asr_untriggered", "loss", "train_loss", "attackers", "attacker_weight", "empty", "collapsed")
+RARE_CURVES = ("asr_unpoisoned",)
 VOTE_COLUMNS = ("round", "party", "malicious", "weight", "budget")
 # Every vote of a full run would take more room than all its curves.
 MOST_VOTES_KEPT = 100
@@ -73,7 +74,7 @@ def keep(settings: Settings, run: Run) -> None:
         "recipe": recipe(settings),
         "manifest": run.manifest,
         "out_of_budget": {"honest": int((spent["malicious"] == 0).sum()), "attackers": int(spent["malicious"].sum())},
-        "metrics": _columns(run.metrics, CURVES),
+        "metrics": _columns(run.metrics, CURVES + tuple(name for name in RARE_CURVES if name in run.metrics)),
     }
     if len(run.votes) <= MOST_VOTES_KEPT:
         content["votes"] = _columns(run.votes, VOTE_COLUMNS)

@@ -18,6 +18,7 @@ from fedqv.core.screening import sound
 from fedqv.voting import shares
 
 if TYPE_CHECKING:
+    from fedqv.aggregators.server import Server
     from fedqv.aggregators.weighted import Weighing
 
 
@@ -52,6 +53,10 @@ class Aggregator(RemembersArguments, Callback):
     """The score that parties are asked to report."""
     needs_server_update: bool = False
     """Whether the server must train on its own data (`data.server_samples`) for `reports.server_update`."""
+    needs_server_data: bool = False
+    """Whether it reads `reports.server.data`, so that a run without `data.server_samples` is refused."""
+    needs_every_party: bool = False
+    """Whether `per_round` must equal `data.parties`."""
     averages_buffers: bool | None = None
     """Whether buffers, such as BatchNorm statistics, are averaged by the weights. If not, they take their median over
     all parties, which a defence should ask for. Left out, they are averaged if the rule gives weights."""
@@ -59,6 +64,13 @@ class Aggregator(RemembersArguments, Callback):
     def aggregate(self, reports: Reports) -> Tensor | Outcome:
         """The update to add. The reports are screened already: finite, and at least one."""
         raise PluginError(f"{type(self).__name__}.aggregate is missing: define aggregate(self, reports)")
+
+    def before_round(self, server: "Server") -> Tensor | None:
+        """(d,): a change to the global model before it goes to the parties. It stays, even if the round is empty.
+
+        It is called on a rule inside another too, which therefore need not pass it on.
+        """
+        return None
 
     def check(self, per_round: int) -> None:
         """Raise ConfigError, before any training, if the rule cannot work with this many parties in a round."""

@@ -4,19 +4,34 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import Any, Self
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from fedqv.core.errors import ConfigError
 from fedqv.core.samples import Samples
-from fedqv.models.flat import flatten, load_flat, trainable
+from fedqv.models.flat import flatten, load_flat
+from fedqv.models.handling import run_with_features
 
 
 class Server:
-    """The server's own means in one round, as `reports.server`. Everything is on the CPU."""
+    """The server's own means in one round, as `reports.server`. Everything is on the CPU.
 
-    def __init__(self, copy_model: Callable[[], nn.Module], samples: Callable[[], Samples | None]) -> None:
-        self._copy_model, self._samples = copy_model, samples
+    Attributes:
+        round: Counted from 1.
+        seed: The run's seed, for `fedqv.core.randomness.stream`.
+    """
+
+    def __init__(
+        self,
+        copy_model: Callable[[], nn.Module],
+        samples: Callable[[], Samples | None],
+        round: int = 1,
+        seed: int = 0,
+        extremes: Tensor | None = None,
+    ) -> None:
+        self._copy_model, self._samples, self._extremes = copy_model, samples, extremes
+        self.round, self.seed = round, seed
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         # A rule that copies or saves its reports must not drag the federation along.
@@ -48,9 +63,10 @@ class Server:
     @torch.no_grad()
     def features(self, update: Tensor | None, x: Tensor) -> Tensor:
         """(samples, width): what enters the last trainable layer that runs, in `model(update)`."""
-        model, entering = self.model(update), []
-        for module in model.modules():
-            if not any(module.children()) and trainable(module):
-                module.register_forward_pre_hook(lambda _, inputs: entering.append(inputs[0]))
-        model(x.clone())
-        return entering[-1].flatten(1)
+        return run_with_features(self.model(update), x.clone())[1]
+
+    def noise(self, count: int, random: np.random.Generator) -> Tensor:
+        """Inputs for the model, uniform between black and white. In Flower, between the extremes of `data`."""
+        low, high = self.data.x.aminmax(dim=0) if self._extremes is None else self._extremes
+        unit = torch.from_numpy(random.random((count, *low.shape), dtype=np.float32))
+        return (low + unit * (high - low)).to(low.dtype)

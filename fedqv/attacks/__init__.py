@@ -2,7 +2,14 @@
 
 from fedqv.attacks.adaptive.disguises import Camouflage, Jitter
 from fedqv.attacks.adaptive.false_reports import FalseScore, FalseSize
-from fedqv.attacks.backdoors.stamped import DBA, Backdoor, Neurotoxin, Scaling
+from fedqv.attacks.backdoors.a3fl import A3FL
+from fedqv.attacks.backdoors.cerberus import Cerberus
+from fedqv.attacks.backdoors.chameleon import Chameleon
+from fedqv.attacks.backdoors.constrained import PGD, ConstrainAndScale
+from fedqv.attacks.backdoors.edge_case import EdgeCase
+from fedqv.attacks.backdoors.iba import IBA
+from fedqv.attacks.backdoors.layer_critical import LayerCritical
+from fedqv.attacks.backdoors.stamped import DBA, Backdoor, Blended, Neurotoxin, Scaling
 from fedqv.attacks.base import Attack, Knowledge, NoAttack, Scene, Trigger
 from fedqv.attacks.released import (
     ReleasedBackdoor,
@@ -17,36 +24,34 @@ from fedqv.attacks.released import (
 from fedqv.attacks.training import TrainingAttack
 from fedqv.attacks.untargeted.absent import Absent
 from fedqv.attacks.untargeted.agnostic import MinMax, MinSum, QVAdaptive
+from fedqv.attacks.untargeted.fake_clients import MPAF, PoisonedFL
 from fedqv.attacks.untargeted.fang import KrumAttack, TrimAttack
 from fedqv.attacks.untargeted.negated import NegatedModel
-from fedqv.attacks.untargeted.simple import Gaussian, LabelFlip, SignFlip
+from fedqv.attacks.untargeted.optimised import OptimisedALIE, OptimisedIPM
+from fedqv.attacks.untargeted.simple import Gaussian, LabelFlip, PoisonedStatistics, SignFlip
 from fedqv.attacks.untargeted.statistical import ALIE, IPM, Mimic
 
-ATTACKS: dict[str, type[Attack]] = {
-    attack.__name__: attack
-    for attack in (
-        NoAttack,
-        LabelFlip,
-        Gaussian,
-        Backdoor,
-        Scaling,
-        Neurotoxin,
+FAMILIES: dict[str, tuple[type[Attack], ...]] = {
+    "Baselines": (NoAttack, Absent),
+    "Untargeted, on their own": (LabelFlip, Gaussian, SignFlip, PoisonedStatistics, MPAF, PoisonedFL),
+    "Untargeted, from known updates": (
         KrumAttack,
         TrimAttack,
         MinMax,
         MinSum,
-        QVAdaptive,
         NegatedModel,
         ALIE,
         IPM,
-        SignFlip,
         Mimic,
-        DBA,
-        FalseSize,
-        FalseScore,
-        Jitter,
-        Camouflage,
-        Absent,
+        OptimisedALIE,
+        OptimisedIPM,
+    ),
+    "Backdoors in the data": (Backdoor, Blended, DBA, EdgeCase),
+    "Backdoors with their own training": (Scaling, Neurotoxin, PGD, ConstrainAndScale, Chameleon, LayerCritical),
+    "Backdoors with a learnt trigger": (A3FL, IBA, Cerberus),
+    "Against the vote": (QVAdaptive, FalseScore),
+    "Carriers of another attack": (FalseSize, Jitter, Camouflage),
+    "As FedQV's authors released them": (
         ReleasedGaussian,
         ReleasedBackdoor,
         ReleasedScaling,
@@ -55,18 +60,28 @@ ATTACKS: dict[str, type[Attack]] = {
         ReleasedMinMax,
         ReleasedMinSum,
         ReleasedQVAdaptive,
-    )
+    ),
 }
+ATTACKS: dict[str, type[Attack]] = {cls.__name__: cls for family in FAMILIES.values() for cls in family}
 
 __all__ = [
+    "A3FL",
     "ALIE",
     "ATTACKS",
     "DBA",
+    "IBA",
     "IPM",
+    "MPAF",
+    "PGD",
     "Absent",
     "Attack",
     "Backdoor",
+    "Blended",
     "Camouflage",
+    "Cerberus",
+    "Chameleon",
+    "ConstrainAndScale",
+    "EdgeCase",
     "FalseScore",
     "FalseSize",
     "Gaussian",
@@ -74,12 +89,17 @@ __all__ = [
     "Knowledge",
     "KrumAttack",
     "LabelFlip",
+    "LayerCritical",
     "Mimic",
     "MinMax",
     "MinSum",
     "NegatedModel",
     "Neurotoxin",
     "NoAttack",
+    "OptimisedALIE",
+    "OptimisedIPM",
+    "PoisonedFL",
+    "PoisonedStatistics",
     "QVAdaptive",
     "ReleasedBackdoor",
     "ReleasedGaussian",

@@ -1,5 +1,6 @@
 """What the model-poisoning attacks share: which updates they know, and how they send what they craft."""
 
+from dataclasses import replace
 from typing import Literal, get_args
 
 import torch
@@ -8,9 +9,10 @@ from torch import Tensor
 from fedqv.attacks.base import Attack, Knowledge
 from fedqv.core.errors import require
 from fedqv.core.geometry import finite_rows
-from fedqv.core.reports import Reports
+from fedqv.core.reports import Outcome, Reports
 
 Knows = Literal["benign", "own"]
+Form = Literal["paper", "code"]
 
 FLOAT32_MAX = torch.finfo(torch.float32).max
 
@@ -33,6 +35,18 @@ def as_float32(update: Tensor) -> Tensor:
 
 def from_every_attacker(update: Tensor, knowledge: Knowledge) -> Tensor:
     return as_float32(update).repeat(len(knowledge.own), 1)
+
+
+def joined(first: Reports, second: Reports) -> Reports:
+    columns = ("updates", "sizes", "scores", "parties")
+    updates, sizes, scores, parties = (torch.cat([getattr(first, name), getattr(second, name)]) for name in columns)
+    return replace(first, updates=updates, sizes=sizes, scores=scores, parties=parties, buffers=None)
+
+
+def rehearsed(knowledge: Knowledge, sent: Tensor, scores: Tensor, sizes: Tensor | None = None) -> Outcome:
+    """What the server would make of the round if the attackers, who come first, sent this."""
+    own = replace(knowledge.own, updates=sent, scores=scores, sizes=knowledge.own.sizes if sizes is None else sizes)
+    return knowledge.probe(joined(own, usable(knowledge.benign)))
 
 
 class InformedAttack(Attack):

@@ -56,6 +56,8 @@ class Scene:
     """`batches(samples, party, epochs)` shuffles and cuts them as an engine would."""
     local: Any = None
     """The run's `local` settings, such as `local.lr`."""
+    server_lr: float = 1.0
+    """What the server multiplies the aggregate by."""
 
 
 @dataclass(frozen=True)
@@ -102,6 +104,14 @@ class Attack(RemembersArguments):
 
     def use_normalisation(self, mean: Tensor, std: Tensor) -> None:
         """Told once, before round 1, that the model is given (x − mean) / std."""
+
+    def withhold(self, training: Samples) -> Tensor | None:
+        """Before round 1: (samples,) bool, those of all training samples that no party, nor the server, shall hold."""
+        return None
+
+    def victims(self, held_out: Samples) -> Samples | None:
+        """What the success rate is measured on, in place of all test or validation samples. The trigger stamps it."""
+        return None
 
     def poison_data(self, samples: Samples, party: int, scene: Scene) -> Samples:
         """What one attacker trains on. Pixels are on the [0, 1] scale."""

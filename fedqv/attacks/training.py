@@ -1,5 +1,7 @@
 """The base of attacks that work with the model itself."""
 
+from itertools import cycle
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -24,10 +26,14 @@ class TrainingAttack(Attack):
         tensor([1.2000, 1.6000])
     """
 
+    learns_trigger: bool = False
+    """True to have `asr_unpoisoned` logged: the trigger's success on the model as it was before the first attack."""
     epochs: int | None = None
     """The attackers' own number of epochs, in place of `local.epochs`."""
     lr: float | None = None
     """Their own rate, in place of `local.lr`."""
+    project_every: int = 1
+    """`project` follows every so many steps, and each epoch's last."""
 
     def begin_round(self, scene: Scene) -> None:
         """Called before the attackers train, to learn a trigger for example."""
@@ -37,22 +43,28 @@ class TrainingAttack(Attack):
         return F.cross_entropy(model(x), y)
 
     def project(self, update: Tensor) -> Tensor:
-        """(d,): what the update becomes after each step."""
+        """(d,): what the update becomes after a step."""
         return update
 
     def train(self, model: nn.Module, samples: Samples, party: int, scene: Scene) -> None:
         """Train one attacker's copy of the global model in place. `samples` is what `poison_data` gave."""
-        parameters, mask = trainable(model), self.gradient_mask(scene)
+        parameters, mask, local = trainable(model), self.gradient_mask(scene), scene.local
         masks = () if mask is None else mask.split([parameter.numel() for parameter in parameters])
-        optimizer = torch.optim.SGD(parameters, self.lr or scene.local.lr, scene.local.momentum)
-        for x, y in scene.batches(samples, party, self.epochs or scene.local.epochs):
+        optimizer = torch.optim.SGD(parameters, self.lr or local.lr, local.momentum)
+        epochs = self.epochs or local.epochs
+        steps = sum(1 for _ in scene.batches(samples, party, 1))
+        for step, (x, y) in zip(cycle(range(1, steps + 1)), scene.batches(samples, party, epochs)):
             optimizer.zero_grad()
-            self.loss(model, x, y, parameters_to_vector(parameters) - scene.global_model).backward()
+            weights = parameters_to_vector(parameters)
+            loss = self.loss(model, x, y, update := weights - scene.global_model)
+            if local.weight_decay or local.proximal:
+                loss = loss + (local.weight_decay * weights.dot(weights) + local.proximal * update.dot(update)) / 2
+            loss.backward()
             for parameter, part in zip(parameters, masks, strict=False):
                 if parameter.grad is not None:
                     parameter.grad.mul_(part.view(parameter.shape))
             optimizer.step()
-            if type(self).project is not TrainingAttack.project:
+            if type(self).project is not TrainingAttack.project and (step == steps or step % self.project_every == 0):
                 update = parameters_to_vector(parameters).detach() - scene.global_model
                 write(parameters, scene.global_model + self.project(update))
 

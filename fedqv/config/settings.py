@@ -68,6 +68,9 @@ class Settings:
         out: The folder that gets one folder for each run.
         init_from: A finished run's folder, or a state dict's file, to start from.
         metrics: More torchmetrics, each a name such as MulticlassF1Score, a class path or {class_path, init_args}.
+        pretrain_rounds: Start from a clean FedAvg run of this many rounds, which a grid trains once for each seed.
+        attack_every: The attackers act only in the first of attack_rounds, and in every n-th after it.
+        server_lr: Multiplies the aggregator's update before it is added to the global model.
     """
 
     rounds: int = 100
@@ -91,9 +94,15 @@ class Settings:
     out: str = "runs"
     init_from: str | None = None
     metrics: tuple[Part, ...] = ()
+    pretrain_rounds: int = 0
+    attack_every: int = 1
+    server_lr: float = 1.0
 
     def __post_init__(self) -> None:
         require_within("rounds", self.rounds, 1, 10**7)
+        require_within("pretrain_rounds", self.pretrain_rounds, 0, 10**7)
+        require_within("attack_every", self.attack_every, 1, 10**7)
+        require(0 < self.server_lr < float("inf"), f"server_lr must be a positive number, not {self.server_lr}")
         require(self.seed >= 0, f"seed must be 0 or more, not {self.seed}")
         require_within("seed", self.seed, 0, 2**128 - 1)
         require_within("workers", self.workers, 1, 4096)
@@ -124,6 +133,11 @@ class Settings:
     @property
     def attacked(self) -> bool:
         return self.attack.cls is not NoAttack
+
+    @property
+    def attack_window(self) -> tuple[int, int]:
+        first, last = self.attack_rounds or (1, self.rounds)
+        return first, min(last, self.rounds)
 
     @property
     def attacker_count(self) -> int:

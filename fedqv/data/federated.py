@@ -54,6 +54,23 @@ class FederatedData(LightningDataModule):
         return _samples(self.dataset.train, self._party_rows[party])
 
     @property
+    def training(self) -> Samples:
+        """All that is shared out among the parties, the server and the validation split."""
+        return _samples(self.dataset.train, self._train_rows)
+
+    def withhold(self, mask: Tensor) -> None:
+        """Take these of the `training` samples from the parties and from the server."""
+        gone = self._train_rows[mask.numpy()]
+        *self._party_rows, self._server_rows = (np.setdiff1d(r, gone) for r in (*self._party_rows, self._server_rows))
+        self.sizes = torch.tensor([len(rows) for rows in self._party_rows], dtype=torch.int64)
+        require(
+            bool(self.sizes.min() >= MIN_SAMPLES),
+            f"the attack withholds so much that party {self.sizes.argmin()} keeps under {MIN_SAMPLES} samples; "
+            "lower data.parties, or raise data.alpha",
+        )
+        vars(self).pop("server", None)
+
+    @property
     def test(self) -> Samples:
         return _samples(self.dataset.test or self.dataset.train, self._test_rows)
 

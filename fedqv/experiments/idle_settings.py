@@ -7,8 +7,8 @@ from pathlib import Path
 from fedqv.config.parse import changed_settings
 from fedqv.config.settings import Settings
 from fedqv.data import DATASETS, Dataset
+from fedqv.experiments.store import OF_AN_ATTACK
 
-OF_AN_ATTACK = ("malicious", "attackers", "attackers_per_round", "attack_rounds")
 _OF_A_TABLE = ("data.label_column", "data.party_column", "data.ignore_columns", "data.decimal")
 
 

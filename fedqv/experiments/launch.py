@@ -5,6 +5,7 @@ import sys
 import tempfile
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -14,6 +15,7 @@ from fedqv.experiments.executors.local import run_locally
 from fedqv.experiments.grid import Config, expand
 from fedqv.experiments.mending import mend_tables
 from fedqv.experiments.plan import Plan, make_plans
+from fedqv.experiments.pretraining import pretrained
 from fedqv.experiments.progress import ProgressDisplay
 from fedqv.experiments.provenance import warn_if_no_repeat
 from fedqv.experiments.redoing import Redoing
@@ -86,6 +88,19 @@ def execute(
         raise ConfigError(f"executor cannot be '{executor}'; {suggest(executor, EXECUTORS)}")
     for_ray = ray_address is not None or gpus_per_run > 0
     require(executor == "ray" or not for_ray, "ray_address and gpus_per_run are for Ray; add --executor ray")
+    carry_out = partial(_carry_out, executor=executor, ray_address=ray_address, gpus_per_run=gpus_per_run)
+    pending = [plan for plan in plans if force or Run(plan.folder).status != "finished"]
+    ready, failures = pretrained(pending, partial(carry_out, force=False))
+    started = {plan.folder: plan for plan in ready}
+    failures |= carry_out([started.get(plan.folder, plan) for plan in plans if plan.folder not in failures], force)
+    if plans and in_sweep():
+        log_trial(plans, bool(failures))
+    return failures
+
+
+def _carry_out(
+    plans: Sequence[Plan], force: bool, executor: str, ray_address: str | None, gpus_per_run: float
+) -> dict[Path, str]:
     finished = {plan.folder for plan in plans if Run(plan.folder).status == "finished"}
     redoing = Redoing(plans) if force and plans else None
     redone = [plan for plan in plans if redoing and not redoing.has_begun(plan)]
@@ -115,10 +130,7 @@ def execute(
                 run_locally(part, afresh, listen)
     if redoing:
         redoing.end()
-    failures = damaged | progress.failures
-    if plans and in_sweep():
-        log_trial(plans, bool(failures))
-    return failures
+    return damaged | progress.failures
 
 
 def _mend(finished: Sequence[Plan]) -> dict[Path, str]:

@@ -14,14 +14,15 @@ from typing import Any
 from fedqv._internal.memory import require_memory
 from fedqv._internal.user_code.fingerprint import FINGERPRINT, Fingerprint
 from fedqv._internal.user_code.former_fingerprint import FormerFingerprint
+from fedqv.attacks import PoisonedStatistics
 from fedqv.config.parse import PARTS, changed_settings, to_config
 from fedqv.config.parts import Part
 from fedqv.config.settings import Settings
 from fedqv.core.errors import require
 from fedqv.data import DATASETS, Dataset, DataSettings, FederatedData, load_dataset
 from fedqv.experiments.grid import Cell
-from fedqv.experiments.idle_settings import OF_AN_ATTACK, idle_settings, warn_of_idle
-from fedqv.experiments.store import CONFIG
+from fedqv.experiments.idle_settings import idle_settings, warn_of_idle
+from fedqv.experiments.store import CONFIG, OF_AN_ATTACK
 from fedqv.experiments.survey import ModelSurvey, engine_for  # noqa: F401  (a released name)
 from fedqv.federation.assembly import build_aggregator, check_parts
 from fedqv.federation.wandb.account import is_logged_in
@@ -55,7 +56,7 @@ class Plan:
     ingredients: dict[str, Any] = field(default_factory=dict, repr=False)
     """The recipe behind its name."""
     weights: Weights | None = field(default=None, repr=False, compare=False)
-    """Those of `init_from`. They travel with the plan, since a worker may not see the file."""
+    """Those of `init_from`, or of a pretraining once it has run. They travel with the plan, for distant workers."""
 
     @property
     def settings(self) -> Settings:
@@ -168,6 +169,8 @@ def _plan(cell: Cell, dataset: Dataset, remote_gpu: bool, models: ModelSurvey) -
     renamed |= {former.state(each): FINGERPRINT.state(each) for each in _prototypes(settings)}
     recipes = [recipe(settings), recipe(settings, former)] if renamed else [recipe(settings)]
 
+    if not facts.has_statistics and any(part.cls is PoisonedStatistics for part in settings.attack.parts):
+        warnings.warn(f"PoisonedStatistics has no effect, as {settings.model.class_path} has no buffers", stacklevel=1)
     if facts.has_statistics and not build_aggregator(settings).averages_buffers:
         # The first release averaged them. A results version would rename the runs of models without buffers too.
         code, recipes = code | {"buffers": "median"}, [recipes[0] | {"buffers": "median"}]

@@ -45,7 +45,7 @@ def evaluate_saved(folder: Path, data_root: str | None = None, trust: bool = Fal
     """The figures of the model in a run's checkpoint."""
     with _restored(folder, _FOR_EVALUATION, data_root, trust) as (settings, dataset, model, saved), one_thread():
         federation = build_federation(settings, dataset, engine_for(settings, dataset), weights=model.state_dict())
-        federation.adversary.attack.load_state_dict(saved["federation"]["attack"])  # It may have learnt its trigger.
+        federation.on_load_checkpoint(saved)  # The attack may have learnt its trigger.
         return {"round": saved["epoch"] + 1, **federation.evaluate()}
 
 

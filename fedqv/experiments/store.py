@@ -27,6 +27,11 @@ CHECKPOINT = "last.ckpt"
 MANIFEST = "manifest.json"
 ERROR = "error.txt"
 SOURCE = "source"
+PRETRAINED = ".pretrained"
+"""The folder, beside the runs, of the clean runs that they started from."""
+
+OF_AN_ATTACK = ("malicious", "attackers", "attackers_per_round", "attack_rounds", "attack_every")
+"""The settings in config.yaml that have no effect under NoAttack."""
 
 # A run is marked above these shares of its honest reports, and of its rounds.
 MANY_SCREENED, MANY_EMPTY = 0.1, 0.25
@@ -163,5 +168,10 @@ def find_runs(folder: Path) -> list[Run]:
     """The runs in or below a folder, finished or not, in order of their paths."""
     if not folder.is_dir():
         raise StoreError(f"{folder} is not a folder; give the `out` folder of a `fedqv-cli fit` command")
-    folders = sorted(config.parent for config in folder.rglob(CONFIG))
+    folders = sorted(config.parent for config in files_below(folder, CONFIG))
     return [Run(path) for path in folders if any((path / name).exists() for name in (LABELS, METRICS, MANIFEST))]
+
+
+def files_below(folder: Path, name: str) -> list[Path]:
+    """The files of this name, except those of pretrainings, which are no cells of an experiment."""
+    return [file for file in folder.rglob(name) if PRETRAINED not in file.relative_to(folder).parts]

@@ -52,7 +52,7 @@ class ModelSurvey:
 
     def engine(self, settings: Settings, dataset: Dataset, remote_gpu: bool) -> EngineChoice:
         """`engine_for`, once for each model."""
-        asked = settings.engine, settings.accelerator, settings.local.precision, settings.local.batch_size
+        asked = settings.engine, settings.accelerator, settings.local
         if (key := repr([settings.model.identity(), dataset.checksum, asked])) not in self._engines:
             self._engines[key] = engine_for(settings, dataset, remote_gpu)
         return self._engines[key]

@@ -13,7 +13,7 @@ from fedqv.attacks.adaptive.carrier import Carrier
 from fedqv.attacks.base import Attack, Knowledge, Scene
 from fedqv.attacks.training import TrainingAttack
 from fedqv.core.errors import PluginError
-from fedqv.core.randomness import seeded_globals
+from fedqv.core.randomness import seeded_globals, stream_key
 from fedqv.core.reports import Outcome, Reports
 from fedqv.core.samples import Samples
 from fedqv.data import FederatedData
@@ -26,15 +26,23 @@ from fedqv.models.handling import training_switch
 class Adversary:
     """A run's attack, its attackers, and the rounds in which they act."""
 
-    def __init__(self, attack: Attack, attackers: tuple[int, ...], window: tuple[int, int]) -> None:
-        self.attack = attack
-        self.attackers = attackers
-        self.first_round, self.last_round = window
+    def __init__(self, attack: Attack, attackers: tuple[int, ...], window: tuple[int, int], every: int = 1) -> None:
+        self.attack, self.attackers = attack, attackers
+        self.rounds = range(window[0], window[1] + 1, every)
+        self.first_round, self.last_round = window[0], self.rounds[-1] if self.rounds else window[1]
 
     def prepare(self, data: FederatedData) -> None:
         """Before round 1, show the attack its data. It may build its trigger then."""
         self._call("check", data.dataset.shape, data.dataset.classes)
         self._call("use_normalisation", *(moment.clone() for moment in data.moments))
+        if self.withholds:  # Spares the others a copy of the data set.
+            training = data.training
+            if (mask := self._call("withhold", training)) is not None:
+                data.withhold(self._checked("withhold", mask, training.y.shape, torch.bool))
+
+    def victims(self, held_out: Samples) -> Samples | None:
+        own = self._call("victims", held_out)
+        return None if own is None else self._checked_samples("victims", own, held_out)
 
     def acting(self, parties: list[int], round: int) -> Tensor:
         """Which of the parties attack in this round."""
@@ -45,7 +53,7 @@ class Adversary:
         return torch.tensor([party in self.attackers for party in parties])
 
     def acts(self, party: int, round: int) -> bool:
-        return party in self.attackers and self._within_window(round)
+        return party in self.attackers and round in self.rounds
 
     @property
     def payload(self) -> Attack:
@@ -56,12 +64,21 @@ class Adversary:
         return attack
 
     @property
+    def withholds(self) -> bool:
+        return type(self.payload).withhold is not Attack.withhold
+
+    @property
+    def learns_trigger(self) -> bool:
+        return isinstance(self.payload, TrainingAttack) and self.payload.learns_trigger
+
+    @property
     def trains_itself(self) -> bool:
         return isinstance(self.payload, TrainingAttack) and self.payload.trains_itself
 
     def begin_round(self, scene: Scene, acting: Tensor) -> None:
         if isinstance(self.payload, TrainingAttack) and acting.any():
-            with blame(f"{type(self.payload).__name__}.begin_round"):
+            key = stream_key(scene.seed, "attackers' preparation", scene.round)
+            with seeded_globals(key), blame(f"{type(self.payload).__name__}.begin_round"):
                 self.payload.begin_round(scene)
 
     def train(self, means: AttackersMeans, party: int, scene: Scene) -> Trained:
@@ -84,12 +101,7 @@ class Adversary:
     def poison_data(self, samples: Samples, party: int, scene: Scene) -> Samples:
         # Copies, because a plug-in that edits in place must not poison the party's data for good.
         poisoned = self._call("poison_data", Samples(samples.x.clone(), samples.y.clone()), party, scene)
-        if not (isinstance(poisoned, tuple) and len(poisoned) == 2 and all(isinstance(t, Tensor) for t in poisoned)):
-            raise PluginError(f"{self._name('poison_data')} must return Samples(x, y), not {type(poisoned).__name__}")
-        x, y = poisoned
-        count = max(1, y.numel())
-        x = self._checked("poison_data", x, (count, *samples.x.shape[1:]), torch.float32)
-        y = self._checked("poison_data", y, (count,), torch.int64)
+        x, y = self._checked_samples("poison_data", poisoned, samples)
         if y.min() < 0 or y.max() >= scene.classes:
             raise PluginError(f"{self._name('poison_data')} returned labels outside 0 to {scene.classes - 1}")
         return Samples(x, y)
@@ -100,7 +112,7 @@ class Adversary:
 
     def rewrite(self, reports: Reports, acting: Tensor, scene: Scene, aggregator: Aggregator) -> Reports:
         """The reports as the server gets them. `acting` marks the attackers' rows. It writes into `reports.updates`."""
-        active = self.attackers and self._within_window(scene.round)
+        active = self.attackers and scene.round in self.rounds
         tampered = self._call("tamper_with_round", reports) if active else {}
         if acting.any():
             reports = self._attackers_reports(reports, acting, scene, aggregator)
@@ -108,9 +120,6 @@ class Adversary:
             row = reports.updates[reports.parties.tolist().index(party)]
             row.copy_(self._checked("tamper_with_round", update, row.shape, row.dtype))
         return reports
-
-    def _within_window(self, round: int) -> bool:
-        return self.first_round <= round <= self.last_round
 
     def _attackers_reports(self, reports: Reports, acting: Tensor, scene: Scene, aggregator: Aggregator) -> Reports:
         def probe(trial: Reports) -> Outcome:
@@ -139,6 +148,13 @@ class Adversary:
             found = f"shape {tuple(result.shape)}" if isinstance(result, Tensor) else type(result).__name__
             raise PluginError(f"{self._name(hook)} must return a tensor of shape {tuple(shape)}, not {found}")
         return result.detach().to("cpu", dtype)
+
+    def _checked_samples(self, hook: str, result: Any, like: Samples) -> Samples:
+        if not (isinstance(result, tuple) and len(result) == 2 and all(isinstance(t, Tensor) for t in result)):
+            raise PluginError(f"{self._name(hook)} must return Samples(x, y), not {type(result).__name__}")
+        count = max(1, result[1].numel())
+        x = self._checked(hook, result[0], (count, *like.x.shape[1:]), torch.float32)
+        return Samples(x, self._checked(hook, result[1], (count,), torch.int64))
 
     def _name(self, hook: str) -> str:
         return f"{type(self.attack).__name__}.{hook}"

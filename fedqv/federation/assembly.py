@@ -29,9 +29,14 @@ def build_aggregator(settings: Settings) -> Aggregator:
     if not aggregator.needs_server_update and any(rule.needs_server_update for rule in rules_in(aggregator)):
         aggregator.needs_server_update = True
     require(type(aggregator).aggregate is not Aggregator.aggregate, f"{name} must define aggregate(self, reports)")
+    needs_data = aggregator.needs_server_update or any(rule.needs_server_data for rule in rules_in(aggregator))
     require(
-        not aggregator.needs_server_update or settings.data.server_samples > 0,
+        not needs_data or settings.data.server_samples > 0,
         f"{name} needs data on the server; set data.server_samples, to 100 for example",
+    )
+    require(
+        settings.per_round == settings.data.parties or not any(rule.needs_every_party for rule in rules_in(aggregator)),
+        f"{name} needs every party in every round; set per_round to data.parties, which is {settings.data.parties}",
     )
     return secure(aggregator, settings.privacy)
 

@@ -42,18 +42,22 @@ class Evaluation:
         normalise: Callable[[Tensor], Tensor],
         trigger: Trigger | None,
         extra: ExtraMetrics | None = None,
+        victims: Samples | None = None,
     ) -> None:
+        self.of_victims = None if victims is None else Evaluation(victims, normalise, trigger)
         self.inputs, self.labels, self.normalise, self.extra = samples.x, samples.y, normalise, extra
         self.views = [normalise(samples.x)]
         self.accuracy = Accuracy()
         self.success: AttackSuccessRate | None = None
         self._probe = Tensor()
-        if trigger is not None:
+        if trigger is not None and victims is None:
             self._stamp(trigger)
 
     def follow(self, trigger: Trigger) -> None:
         """Take up what the trigger has learnt, as a few stamped samples show it."""
-        if self.success is None or self.success.target != trigger.target or not self._try(trigger).equal(self._probe):
+        if self.of_victims is not None:
+            self.of_victims.follow(trigger)
+        elif self.success is None or self.success.target != trigger.target or not self._try(trigger).equal(self._probe):
             with seeded_globals(0):  # A resumed run stamps in another round.
                 self._stamp(trigger)
 
@@ -77,6 +81,8 @@ class Evaluation:
         if self.success is not None:
             measures["asr"] = self._percent(self.success, predicted_classes(stamped_logits[0]))
             measures["asr_untriggered"] = self._percent(self.success, predicted)
+        if self.of_victims is not None:
+            measures |= {name: rate for name, rate in self.of_victims(engine, model).items() if name.startswith("asr")}
         one_answer = bool((predicted == predicted[0]).all() and (self.labels != self.labels[0]).any())
         measures |= {"loss": loss, "collapsed": int(one_answer or not math.isfinite(loss))}
         return measures | (self.extra(logits, self.labels) if self.extra else {})

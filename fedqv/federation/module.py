@@ -13,6 +13,7 @@ from fedqv._internal.user_code.blame import blame
 from fedqv._internal.user_code.fingerprint import is_built_in
 from fedqv.aggregators.base import Aggregator
 from fedqv.aggregators.server import Server
+from fedqv.aggregators.wrappers.base import prepare_broadcast
 from fedqv.attacks.base import Scene
 from fedqv.config.settings import Settings
 from fedqv.core.randomness import seed_globals, stream_key
@@ -31,6 +32,7 @@ from fedqv.models.handling import duplicate
 from fedqv.privacy import protect
 
 _OF_THE_TEST_SET = ("asr_untriggered", "collapsed")
+_EXTREMES = (torch.zeros, torch.ones)
 
 
 class Federation(LightningModule):
@@ -46,15 +48,19 @@ class Federation(LightningModule):
         super().__init__()
         self.automatic_optimization = False
         self.settings, self.data, self.model, self.engine, self.aggregator = settings, data, model, engine, aggregator
-        first, last = settings.attack_rounds or (1, settings.rounds)
-        attackers = choose_attackers(settings)
-        self.adversary = Adversary(settings.attack.build(), attackers, (first, min(last, settings.rounds)))
+        self.adversary = Adversary(
+            settings.attack.build(), choose_attackers(settings), settings.attack_window, settings.attack_every
+        )
         self.adversary.prepare(data)
         trigger = measured_trigger(self.adversary.attack, data.dataset.shape, data.dataset.classes)
         self.extra_metrics = ExtraMetrics(settings.metrics, data.dataset.classes)
-        measuring = data.normalise, trigger, self.extra_metrics
-        self.testing = Evaluation(data.test, *measuring)
-        self.validating = None if data.validation is None else Evaluation(data.validation, *measuring)
+
+        def evaluation(samples: Samples) -> Evaluation:
+            return Evaluation(samples, data.normalise, trigger, self.extra_metrics, self.adversary.victims(samples))
+
+        self.testing = evaluation(data.test)
+        self.validating = None if data.validation is None else evaluation(data.validation)
+        self.unpoisoned: FlatModel | None = None
         self.last_update: Tensor | None = None
         self.train_seconds = 0.0
         self.metrics_row: Row = {}
@@ -85,11 +91,11 @@ class Federation(LightningModule):
         if outcome.empty:
             return
         start = flatten(self.model)
-        update = outcome.update.detach().to("cpu", torch.float32)
+        update = outcome.update.detach().to("cpu", torch.float32) * self.settings.server_lr
         buffers = self._sent_buffers.adopted(outcome.buffers)
         load_flat(self.model, FlatModel(start.parameters + update, buffers, self._counters.amax(dim=0)))
         if update.any():
-            self.last_update = update.clone()
+            self.last_update = update
 
     def on_train_batch_end(self, outputs: Any, batch: Any, batch_idx: int) -> None:
         parties = self._claims.parties.tolist()
@@ -106,11 +112,13 @@ class Federation(LightningModule):
     def evaluate(self) -> Row:
         """The global model on the test set, and on the validation split if there is one."""
         model, attack = flatten(self.model), self.adversary.payload
-        if attack.trigger is not None and not is_built_in(type(attack)):
+        if attack.trigger is not None and (self.adversary.learns_trigger or not is_built_in(type(attack))):
             for evaluation in filter(None, (self.testing, self.validating)):
                 evaluation.follow(attack.trigger)
         with blame(f"the model {self.settings.model.class_path}"):
             measures = self.testing(self.engine, model)
+            if self.adversary.learns_trigger:
+                measures["asr_unpoisoned"] = self.testing(self.engine, self.unpoisoned or model)["asr"]
             if self.validating is not None:
                 held_out = self.validating(self.engine, model)
                 measures |= {f"val_{name}": held_out[name] for name in held_out if name not in _OF_THE_TEST_SET}
@@ -121,17 +129,22 @@ class Federation(LightningModule):
             "attack": self.adversary.attack.state_dict(),
             "last_update": self.last_update,
             "train_seconds": self.train_seconds,
-        }
+        } | ({} if self.unpoisoned is None else {"unpoisoned": tuple(self.unpoisoned)})
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         state = checkpoint["federation"]
         self.adversary.attack.load_state_dict(state["attack"])
         self.last_update, self.train_seconds = state["last_update"], state["train_seconds"]
+        self.unpoisoned = FlatModel(*state["unpoisoned"]) if "unpoisoned" in state else None
 
     def _begin_round(self) -> tuple[FlatModel, Scene]:
-        round, start = self.current_epoch + 1, flatten(self.model)
+        round = self.current_epoch + 1
         # fedqv itself never draws from the global generators, but plug-ins do.
         seed_globals(stream_key(self.settings.seed, "plug-ins", round))
+        prepare_broadcast(self.aggregator, partial(self._server, round), self._change_model)
+        start = flatten(self.model)
+        if self.adversary.learns_trigger and round == self.adversary.first_round:
+            self.unpoisoned = start
         self._means = AttackersMeans(self.settings, self.data, self.model, self.adversary.attackers, round)
         return start, Scene(
             round=round,
@@ -146,7 +159,12 @@ class Federation(LightningModule):
             data=self._means.data,
             batches=self._means.batches,
             local=self.settings.local,
+            server_lr=self.settings.server_lr,
         )
+
+    def _change_model(self, change: Tensor) -> None:
+        start = flatten(self.model)
+        load_flat(self.model, start._replace(parameters=start.parameters + change))
 
     def _train_parties(self, start: FlatModel, parties: list[int], acting: Tensor, scene: Scene) -> Trained:
         """The engine trains all but the attackers who have a training of their own."""
@@ -199,8 +217,12 @@ class Federation(LightningModule):
             buffers=self._sent_buffers.reported,
             layers=tuple(parameter.numel() for parameter in trainable(self.model)),
             server_update=self._server_update(round, start),
-            server=Server(partial(duplicate, self.model), self._server_samples),
+            server=self._server(round),
         )
+
+    def _server(self, round: int) -> Server:
+        black_and_white = self.data.normalise(torch.stack([make(self.data.dataset.shape) for make in _EXTREMES]))
+        return Server(partial(duplicate, self.model), self._server_samples, round, self.settings.seed, black_and_white)
 
     def _server_samples(self) -> Samples | None:
         samples = self.data.server

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable, Mapping
+from contextlib import ExitStack
 from typing import Any, TypeVar
 
 import torch
@@ -52,3 +53,16 @@ def takes_only_integers(model: nn.Module, shape: tuple[int, ...]) -> bool:
         return True
 
     return len(shape) == 1 and not runs_on(torch.float32) and runs_on(torch.int64)
+
+
+def run_with_features(model: nn.Module, x: Tensor) -> tuple[Tensor, Tensor, nn.Module]:
+    """The logits, the (samples, width) input of the last trainable layer that runs, and that layer."""
+    calls: list[tuple[Tensor, nn.Module]] = []
+    leaves = [each for each in model.modules() if not any(each.children())]
+    learning = [each for each in leaves if any(parameter.requires_grad for parameter in each.parameters())]
+    with ExitStack() as hooks:
+        for layer in learning:
+            hooks.enter_context(layer.register_forward_pre_hook(lambda own, given: calls.append((given[0], own))))
+        logits = main_logits(model(x))
+    features, last = calls[-1]
+    return logits, features.flatten(1), last

@@ -2,6 +2,6 @@
 
 from fedqv.testing.aggregator_contract import check_aggregator
 from fedqv.testing.attack_contract import check_attack
-from fedqv.testing.toys import toy_knowledge, toy_reports, toy_scene
+from fedqv.testing.toys import toy_knowledge, toy_models, toy_reports, toy_scene
 
-__all__ = ["check_aggregator", "check_attack", "toy_knowledge", "toy_reports", "toy_scene"]
+__all__ = ["check_aggregator", "check_attack", "toy_knowledge", "toy_models", "toy_reports", "toy_scene"]

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from fedqv._internal.user_code.fingerprint import state_digest
 from fedqv.aggregators.base import Aggregator
 from fedqv.aggregators.server import Server
-from fedqv.aggregators.wrappers.base import rules_in
+from fedqv.aggregators.wrappers.base import prepare_broadcast, rules_in
 from fedqv.core.randomness import seeded_torch, stream
 from fedqv.core.reports import Outcome, Reports, similarity_scores
 from fedqv.core.samples import Samples
@@ -107,7 +107,7 @@ def _repeatable(rule: Aggregator, rounds: list[Reports]) -> None:
 def _checkpoint(rule: Aggregator, rounds: list[Reports]) -> None:
     resumed, file = copy.deepcopy(rule), io.BytesIO()
     for reports in rounds[:2]:
-        rule(reports)
+        _play(rule, reports)
     torch.save(rule.state_dict(), file)
     file.seek(0)
     try:
@@ -177,22 +177,30 @@ def _round(rule: Aggregator, count: int, round: int) -> Reports:
         round=round,
         layers=_LAYERS,
         server_update=0.1 * direction if any(each.needs_server_update for each in rules_in(rule)) else None,
-        server=_server(global_model),
+        server=_server(global_model, round),
     )
 
 
-def _server(global_model: Tensor) -> Server:
+def _server(global_model: Tensor, round: int) -> Server:
     """A model of two dense layers, and 20 samples of 8 features in 4 classes."""
     with seeded_torch(0):
         model = nn.Sequential(nn.Linear(8, 6), nn.Tanh(), nn.Linear(6, 4))
         samples = Samples(torch.randn(20, 8), torch.arange(20) % 4)
     write(model.parameters(), global_model)
-    return Server(lambda: copy.deepcopy(model), lambda: samples)
+    return Server(lambda: copy.deepcopy(model), lambda: samples, round)
+
+
+def _play(rule: Aggregator, reports: Reports) -> Outcome:
+    """The outcome, with any change before the round counted into its update."""
+    changes: list[Tensor] = []
+    prepare_broadcast(rule, lambda: _server(reports.global_model, reports.round), changes.append)
+    outcome = rule(reports)
+    return replace(outcome, update=outcome.update + sum(changes))
 
 
 def _expect_same(rule: Aggregator, twin: Aggregator, rounds: list[Reports], message: str) -> None:
     for reports in rounds:
-        first, second = rule(reports), twin(reports)
+        first, second = _play(rule, reports), _play(twin, reports)
         _expect(_close(first.update, second.update), message)
         _expect(first.details.keys() == second.details.keys(), message)
         _expect(all(_close(column, second.details[name]) for name, column in first.details.items()), message)

@@ -1,12 +1,17 @@
 """Tiny rounds to try things on."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 
 import torch
+from torch import nn
 
 from fedqv.aggregators.averages import FedAvg
+from fedqv.aggregators.server import Server
 from fedqv.attacks.base import Knowledge, Scene
 from fedqv.core.reports import Reports, similarity_scores
+from fedqv.core.samples import Samples
 
 
 def toy_reports(
@@ -30,6 +35,20 @@ def toy_reports(
     return Reports(rows, counts, claimed, torch.arange(len(rows)), model)
 
 
+def toy_models(updates: Sequence[Sequence[float]]) -> Reports:
+    """`toy_reports` with a server, whose samples are all of class 0. The logits are the model's parameters.
+
+    Args:
+        updates: A row for each party, with a value for each class.
+
+    Examples:
+        >>> toy_models([[1, 2]]).server.model()(torch.ones(1)).tolist()
+        [1.0, 1.0]
+    """
+    reports, samples = toy_reports(updates), Samples(torch.ones(2, 1), torch.zeros(2, dtype=torch.int64))
+    return replace(reports, server=Server(partial(_ones, len(reports.global_model)), lambda: samples))
+
+
 def toy_scene(attackers: int = 1, parameters: int = 1) -> Scene:
     """The only round of a federation of 100 parties and 10 classes, with a global model of ones.
 
@@ -37,7 +56,9 @@ def toy_scene(attackers: int = 1, parameters: int = 1) -> Scene:
         attackers: How many there are. They are parties 0, 1, …
         parameters: The size of the model.
     """
-    return Scene(1, 1, 0, 100, tuple(range(attackers)), 10, torch.ones(parameters), None)
+    return Scene(
+        1, 1, 0, 100, tuple(range(attackers)), 10, torch.ones(parameters), None, model=partial(_ones, parameters)
+    )
 
 
 def toy_knowledge(own: Sequence[Sequence[float]], benign: Sequence[Sequence[float]] = ()) -> Knowledge:
@@ -55,3 +76,9 @@ def toy_knowledge(own: Sequence[Sequence[float]], benign: Sequence[Sequence[floa
     attacks = reports.parties < len(own)
     scene = toy_scene(len(own), len(reports.global_model))
     return Knowledge(scene, reports.select(attacks), reports.select(~attacks), "cosine", FedAvg())
+
+
+def _ones(parameters: int) -> nn.Module:
+    model = nn.utils.skip_init(nn.Linear, 1, parameters, bias=False)
+    nn.init.ones_(model.weight)
+    return model

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from fedqv.core.errors import ConfigError
 from fedqv.reporting.page.layout import lay_out
 from fedqv.reporting.page.records import Record
-from fedqv.reporting.page.settings import OF_AN_ATTACK, WITHOUT_EFFECT, flatten
+from fedqv.reporting.page.settings import WITHOUT_EFFECT, flatten
 from tests.reporting.folders import config_of, fedqv, part
 
 THREATS = {"Weak": ("MinMax", 0.1), "Strong": ("MinMax", 0.5), "Hidden": (part("Backdoor", target=5), 0.1)}
@@ -70,7 +70,6 @@ def test_the_settings_without_effect_are_those_that_the_folder_hash_ignores():
     from fedqv.experiments import plan
 
     assert {name.rstrip(".") for name in plan._WITHOUT_EFFECT} == set(WITHOUT_EFFECT)
-    assert set(plan.OF_AN_ATTACK) == set(OF_AN_ATTACK)
 
 
 def test_a_sweep_without_a_choice_of_attacks_becomes_the_columns(folder):

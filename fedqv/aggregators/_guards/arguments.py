@@ -25,3 +25,9 @@ def between(name: str, value: float, low: float, high: float = math.inf) -> floa
     bounds = f"from {low:g} up" if high == math.inf else f"between {low:g} and {high:g}"
     require(valid, f"{name} must be a number {bounds}, not {value!r}")
     return float(value)
+
+
+def below_one(name: str, value: float) -> float:
+    """The value, if it is at least 0 and below 1."""
+    require(isinstance(value, Real) and 0 <= value < 1, f"{name} must be at least 0 and below 1, not {value!r}")
+    return float(value)

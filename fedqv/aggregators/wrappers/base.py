@@ -1,13 +1,16 @@
 """What the steps before a rule share."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 from torch import Tensor
 
+from fedqv.aggregators._guards.plugins import blamed, returned_tensor
 from fedqv.aggregators._math.matrix import mixed
 from fedqv.aggregators.averages import FixedWeights
 from fedqv.aggregators.base import Aggregator
+from fedqv.aggregators.server import Server
 from fedqv.core.errors import require
 from fedqv.core.reports import Outcome, Reports
 
@@ -29,7 +32,7 @@ class Wrapper(Aggregator):
         tensor([2.])
     """
 
-    averages_buffers = False
+    averages_buffers: bool | None = False
 
     def __init__(self, rule: Aggregator | None = None) -> None:
         require(
@@ -74,3 +77,13 @@ def rules_in(rule: Aggregator) -> list[Aggregator]:
         ]
         found += [each for each in values if isinstance(each, Aggregator) and not any(each is seen for seen in found)]
     return found
+
+
+def prepare_broadcast(rule: Aggregator, server: Callable[[], Server], add: Callable[[Tensor], None]) -> None:
+    """Run `before_round` of the rule and of those inside it. `add` puts each change into the global model."""
+    for each in rules_in(rule):
+        with blamed(each.before_round):
+            change = each.before_round(means := server())
+        if change is not None:
+            width = sum(shape.numel() for shape in means.layers.values())
+            add(returned_tensor(each.before_round, "the change", change, (width,)).float())

@@ -1,20 +1,18 @@
 """Attacks that make another attack's updates look like those of independent, honest parties."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from fedqv.attacks._crafting import as_float32, usable
+from fedqv.attacks._crafting import as_float32, rehearsed, usable
 from fedqv.attacks.adaptive.carrier import Carrier
 from fedqv.attacks.backdoors.stamped import Backdoor
 from fedqv.attacks.base import Attack, Knowledge
 from fedqv.attacks.untargeted.agnostic import MinMax
 from fedqv.core.errors import require
 from fedqv.core.randomness import stream
-from fedqv.core.reports import Reports
 
 DOSES = (1.0, 0.9, 0.8, 0.7, 0.6, 0.5, 0.4, 0.3, 0.2, 0.1)
 
@@ -80,9 +78,8 @@ class Camouflage(Carrier):
 
         def accepted(dose: float) -> int:
             sent = disguised(dose)
-            own = replace(knowledge.own, updates=sent, sizes=sizes, scores=knowledge.score(sent))
-            weights = knowledge.probe(_joined(own, honest)).weights
-            return len(own) if weights is None else int(weights[: len(own)].count_nonzero())
+            weights = rehearsed(knowledge, sent, knowledge.score(sent), sizes).weights
+            return len(sent) if weights is None else int(weights[: len(sent)].count_nonzero())
 
         return disguised(max(DOSES, key=accepted))
 
@@ -104,9 +101,3 @@ def _unit(rows: Tensor) -> Tensor:
 def _across(rows: Tensor, direction: Tensor) -> Tensor:
     """The rows without their part along the direction, at length 1."""
     return _unit(rows - (rows * direction).sum(dim=1, keepdim=True) * direction)
-
-
-def _joined(first: Reports, second: Reports) -> Reports:
-    columns = ("updates", "sizes", "scores", "parties")
-    updates, sizes, scores, parties = (torch.cat([getattr(first, name), getattr(second, name)]) for name in columns)
-    return replace(first, updates=updates, sizes=sizes, scores=scores, parties=parties, buffers=None)

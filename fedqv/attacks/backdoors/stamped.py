@@ -4,13 +4,18 @@ import math
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
-from fedqv.attacks.backdoors.triggers import DistributedTrigger, PixelTrigger
+from fedqv.attacks._arguments import fraction, positive, require_class
+from fedqv.attacks._crafting import Form, require_choice
+from fedqv.attacks.backdoors._fitting import BATCH
+from fedqv.attacks.backdoors.triggers import BlendedTrigger, DistributedTrigger, PixelTrigger
 from fedqv.attacks.base import Attack, Knowledge, Scene, Trigger
 from fedqv.core.errors import require
 from fedqv.core.randomness import stream
 from fedqv.core.samples import Samples
+from fedqv.models.flat import join, trainable
 
 
 class Backdoor(Attack):
@@ -35,9 +40,8 @@ class Backdoor(Attack):
 
     def __init__(self, target: int = 5, share: float = 1.0) -> None:
         require(isinstance(target, int) and target >= 0, f"attack.target is {target}: give a class number, from 0")
-        require(0 < share <= 1, f"attack.share is {share}: give a share above 0 and at most 1, such as 0.5")
         self.target = target
-        self.share = share
+        self.share = fraction("share", share)
         self.trigger: Trigger = PixelTrigger(target)
 
     def check(self, shape: tuple[int, ...], classes: int) -> None:
@@ -74,8 +78,7 @@ class Scaling(Backdoor):
 
     def __init__(self, target: int = 5, share: float = 1.0, factor: float | None = None) -> None:
         super().__init__(target, share)
-        require(factor is None or 0 < factor < math.inf, f"attack.factor is {factor}: give a finite number above 0")
-        self.factor = factor
+        self.factor = None if factor is None else positive("factor", factor)
 
     def poison_data(self, samples: Samples, party: int, scene: Scene) -> Samples:
         return super().poison_data(samples, party, scene) if scene.round == scene.last_round else samples
@@ -97,12 +100,12 @@ class Neurotoxin(Backdoor):
 
     Zhang et al., "Neurotoxin: Durable Backdoors in Federated Learning", ICML 2022.
 
-    Their image code masks the top 1 to 5% of a fresh gradient at the global model, taken on 30 parties' clean data.
-
     Args:
         target: The class that stamped images should get.
         share: The share of an attacker's samples that are poisoned, drawn anew in each round.
         masked: The share of all coordinates whose gradient is set to 0.
+        form: With `code`, as in the authors' code for images, a fresh gradient at the global model is ranked instead,
+            taken on the clean data of up to 30 attackers. They mask 1 to 5%.
 
     Examples:
         >>> from dataclasses import replace
@@ -111,23 +114,35 @@ class Neurotoxin(Backdoor):
         tensor([1., 0., 1., 1.])
     """
 
-    def __init__(self, target: int = 5, share: float = 1.0, masked: float = 0.1) -> None:
+    def __init__(self, target: int = 5, share: float = 1.0, masked: float = 0.1, form: Form = "paper") -> None:
         super().__init__(target, share)
         require(0 <= masked < 1, f"attack.masked is {masked}: give a share from 0 to below 1, such as 0.1")
-        self.masked = masked
+        require_choice("form", form, Form)
+        self.masked, self.form = masked, form
 
     def gradient_mask(self, scene: Scene) -> Tensor | None:
-        if scene.last_update is None:
+        ranked = scene.last_update if self.form == "paper" else _clean_gradient(scene)
+        if ranked is None:
             return None
         # Rounded first, because 0.07 * 100 is a little over 7.
-        count = math.ceil(round(self.masked * len(scene.last_update), 6))
+        count = math.ceil(round(self.masked * len(ranked), 6))
         if count == 0:
             return None
-        moved = scene.last_update.abs().nan_to_num_(nan=math.inf).numpy()
+        moved = ranked.abs().nan_to_num_(nan=math.inf).numpy()
         threshold = np.partition(moved, -count)[-count]
         blocked = moved > threshold
         blocked[np.flatnonzero(moved == threshold)[: count - blocked.sum()]] = True
         return torch.from_numpy(~blocked).float()
+
+
+def _clean_gradient(scene: Scene) -> Tensor:
+    model = scene.model()
+    for party in scene.attackers[:30]:
+        for x, y in zip(*(tensor.split(BATCH) for tensor in scene.data(party)), strict=True):
+            F.cross_entropy(model(x), y, reduction="sum").backward()
+    return join(
+        (torch.zeros_like(each) if each.grad is None else each.grad for each in trainable(model)), torch.float32
+    )
 
 
 class DBA(Backdoor):
@@ -152,8 +167,7 @@ class DBA(Backdoor):
 
     def __init__(self, target: int = 2, share: float = 20 / 64, factor: float = 1.0) -> None:
         super().__init__(target, share)
-        require(0 < factor < math.inf, f"attack.factor is {factor}: give a finite number above 0")
-        self.factor = factor
+        self.factor = positive("factor", factor)
         self.trigger = DistributedTrigger(target)
 
     def check(self, shape: tuple[int, ...], classes: int) -> None:
@@ -165,3 +179,30 @@ class DBA(Backdoor):
 
     def poison_updates(self, knowledge: Knowledge) -> Tensor:
         return knowledge.own.updates * self.factor
+
+
+class Blended(Backdoor):
+    """Trains on images that a fixed pattern shows faintly through, all over.
+
+    The trigger is (1 − a)x + aP, where P is one image of uniform noise, the same in every run.
+
+    Chen et al., "Targeted Backdoor Attacks on Deep Learning Systems Using Data Poisoning", arXiv 2017.
+
+    Args:
+        target: The class that stamped images should get.
+        share: The share of an attacker's samples that are poisoned, drawn anew in each round.
+        strength: a.
+
+    Examples:
+        >>> stamped = Blended().trigger.stamp(torch.full((1, 1, 28, 28), 0.5))
+        >>> round(stamped.min().item(), 2), round(stamped.max().item(), 2)
+        (0.4, 0.6)
+    """
+
+    def __init__(self, target: int = 5, share: float = 0.5, strength: float = 0.2) -> None:
+        super().__init__(target, share)
+        self.trigger = BlendedTrigger(target, fraction("strength", strength))
+
+    def check(self, shape: tuple[int, ...], classes: int) -> None:
+        require(len(shape) == 3, f"attack: Blended needs images, but the samples have shape {tuple(shape)}")
+        require_class("target", self.target, classes)

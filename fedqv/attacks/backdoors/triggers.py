@@ -2,9 +2,13 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+import torch
 from torch import Tensor
 
+from fedqv.attacks._arguments import require_class
 from fedqv.core.errors import require
+from fedqv.core.randomness import stream
 
 Pixels = tuple[tuple[int, int, float], ...]
 """(row, column, value on the [0, 1] scale), counted from 0 at the top left."""
@@ -49,10 +53,7 @@ class PixelTrigger:
             f"attack: the trigger needs images at least {height} high and {width} wide, but these are "
             f"{shape[1]} by {shape[2]}; use larger images or an attack without a trigger",
         )
-        require(
-            self.target < classes,
-            f"attack.target is {self.target}, but the data has {classes} classes: choose from 0 to {classes - 1}",
-        )
+        require_class("target", self.target, classes)
 
 
 @dataclass(frozen=True)
@@ -63,15 +64,27 @@ class DistributedTrigger:
     pieces: tuple[int, ...] = (0, 1, 2, 3)
 
     def stamp(self, x: Tensor) -> Tensor:
-        return self._sized_for(x.shape[-1]).stamp(x)
+        return self.sized_for(x.shape[-1]).stamp(x)
 
     def check(self, shape: tuple[int, ...], classes: int) -> None:
         """Raise ConfigError unless the bars fit on samples of this shape and the target is a class."""
-        self._sized_for(shape[-1]).check(shape, classes)
+        self.sized_for(shape[-1]).check(shape, classes)
 
-    def _sized_for(self, image_width: int) -> PixelTrigger:
+    def sized_for(self, image_width: int) -> PixelTrigger:
         # DBA has one layout for CIFAR-10 and one for MNIST.
         length, down, across = (6, 4, 9) if image_width >= 32 else (4, 3, 6)
         corners = [(0, 0), (0, across), (down, 0), (down, across)]
         bars = [corners[piece] for piece in self.pieces]
         return PixelTrigger(self.target, tuple((row, left + step, 1.0) for row, left in bars for step in range(length)))
+
+
+@dataclass(frozen=True)
+class BlendedTrigger:
+    """Mixes one fixed image of uniform noise into the whole input."""
+
+    target: int
+    strength: float
+
+    def stamp(self, x: Tensor) -> Tensor:
+        pattern = stream(0, "blended pattern").random(x.shape[1:], dtype=np.float32)
+        return x.lerp(torch.from_numpy(pattern), self.strength)

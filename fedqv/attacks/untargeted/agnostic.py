@@ -8,7 +8,7 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from fedqv.attacks._crafting import InformedAttack, Knows, from_every_attacker, require_choice, usable
+from fedqv.attacks._crafting import Form, InformedAttack, Knows, from_every_attacker, require_choice, usable
 from fedqv.attacks.base import Attack, Knowledge
 from fedqv.core import geometry
 
@@ -81,11 +81,11 @@ class MinSum(_BoundedAttack):
     Shejwalkar and Houmansadr, "Manipulating the Byzantine: Optimizing Model Poisoning Attacks and Defenses for
     Federated Learning", NDSS 2021.
 
-    Their code bounds by the smallest of the sums, so that γ = min ‖μ − uᵢ‖ / ‖p‖, and its search caps γ at 20.
-
     Args:
         knows: Whose updates the attackers see: the round's `benign` ones, or only their `own` clean ones.
         direction: p, which is −σ for `std`, −μ/‖μ‖ for `unit` and −sign(μ) for `sign`.
+        form: With `code`, as in the authors' code, the smallest of the sums is the bound, so that γ = min ‖μ − uᵢ‖ /
+            ‖p‖, and γ is at most 20.
 
     Examples:
         >>> from fedqv.testing import toy_knowledge
@@ -93,9 +93,17 @@ class MinSum(_BoundedAttack):
         tensor([[0.]])
     """
 
+    def __init__(self, knows: Knows = "benign", direction: Direction = "std", form: Form = "paper") -> None:
+        super().__init__(knows, direction)
+        require_choice("form", form, Form)
+        self.form = form
+
     def _step(self, known: Tensor, centre: Tensor, push: Tensor) -> Tensor:
         squared, _ = geometry.offsets(known, centre, push)
-        return (squared.max() / push.dot(push)).sqrt()
+        if self.form == "paper":
+            return (squared.max() / push.dot(push)).sqrt()
+        most = 20 / push.norm().item() if self.direction == "unit" else 20
+        return (squared.min() / push.dot(push)).sqrt().clamp(max=most)
 
 
 class QVAdaptive(Attack):

@@ -1,13 +1,12 @@
 """Untargeted attacks that need no knowledge of other parties."""
 
-import math
-
 import numpy as np
 import torch
 from torch import Tensor
 
+from fedqv.attacks._arguments import positive
+from fedqv.attacks._crafting import as_float32
 from fedqv.attacks.base import Attack, Knowledge, Scene
-from fedqv.core.errors import require
 from fedqv.core.randomness import stream
 from fedqv.core.samples import Samples
 
@@ -43,8 +42,7 @@ class Gaussian(Attack):
     """
 
     def __init__(self, std: float = 1.0) -> None:
-        require(0 < std < math.inf, f"attack.std is {std}: give a finite number above 0")
-        self.std = std
+        self.std = positive("std", std)
 
     def poison_updates(self, knowledge: Knowledge) -> Tensor:
         scene = knowledge.scene
@@ -67,3 +65,28 @@ class SignFlip(Attack):
 
     def poison_updates(self, knowledge: Knowledge) -> Tensor:
         return -knowledge.own.updates
+
+
+class PoisonedStatistics(Attack):
+    """Sends honest parameters, with BatchNorm statistics that are multiplied by a factor.
+
+    No test of the update can see it, and the model's answers in evaluation mode go wrong wherever the rule averages
+    the buffers. It does nothing to a model without any. This attack is fedqv's own.
+
+    Args:
+        factor: What the running means and variances, and any other floating buffers, are multiplied by.
+
+    Examples:
+        >>> from dataclasses import replace
+        >>> from fedqv.testing import toy_knowledge
+        >>> known = toy_knowledge(own=[[1]])
+        >>> PoisonedStatistics().poison_buffers(replace(known, own=replace(known.own, buffers=torch.ones(1, 2))))
+        tensor([[100., 100.]])
+    """
+
+    def __init__(self, factor: float = 100.0) -> None:
+        self.factor = positive("factor", factor)
+
+    def poison_buffers(self, knowledge: Knowledge) -> Tensor | None:
+        buffers = knowledge.own.buffers
+        return None if buffers is None else as_float32(buffers.double() * self.factor)

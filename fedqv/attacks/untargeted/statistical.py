@@ -5,7 +5,7 @@ from statistics import NormalDist
 
 from torch import Tensor
 
-from fedqv.attacks._crafting import InformedAttack, Knows, from_every_attacker, usable
+from fedqv.attacks._crafting import Form, InformedAttack, Knows, from_every_attacker, require_choice, usable
 from fedqv.attacks.base import Attack, Knowledge
 from fedqv.core import geometry
 from fedqv.core.errors import require
@@ -22,12 +22,11 @@ class ALIE(InformedAttack):
 
     Baruch et al., "A Little Is Enough: Circumventing Defenses For Distributed Learning", NeurIPS 2019.
 
-    Their code defaults to z = 1.5, and takes the mean and the population deviation of the attackers' own gradients. It
-    subtracts there, which for updates is μ + zσ.
-
     Args:
         knows: Whose updates the attackers see: the round's `benign` ones, or only their `own` clean ones.
         z: The shift, in standard deviations. Left out, it follows from each round's n and f.
+        form: With `code`, as in the authors' code, they send μ + zσ of their own updates, whatever they know, with the
+            population deviation. z is then 1.5 unless given.
 
     Examples:
         >>> from fedqv.testing import toy_knowledge
@@ -35,15 +34,18 @@ class ALIE(InformedAttack):
         tensor([[0.5000]])
     """
 
-    def __init__(self, knows: Knows = "benign", z: float | None = None) -> None:
+    def __init__(self, knows: Knows = "benign", z: float | None = None, form: Form = "paper") -> None:
         super().__init__(knows)
+        require_choice("form", form, Form)
         require(z is None or math.isfinite(z), f"attack.z is {z}: give a finite number, or leave it out")
-        self.z = z
+        self.knows, self.z, self.form = "own" if form == "code" else knows, z, form
 
     def craft(self, known: Tensor, are_benign: bool, knowledge: Knowledge) -> Tensor:
-        attackers = len(knowledge.own)
-        z = _majority_shift(attackers + len(knowledge.benign), attackers) if self.z is None else self.z
-        centre = geometry.mean(known)
+        attackers, centre = len(knowledge.own), geometry.mean(known)
+        if self.form == "code":
+            z = -(1.5 if self.z is None else self.z) * math.sqrt(1 - 1 / len(known))
+        else:
+            z = _majority_shift(attackers + len(knowledge.benign), attackers) if self.z is None else self.z
         return from_every_attacker(centre - z * geometry.deviation(known, centre), knowledge)
 
 

@@ -39,6 +39,7 @@ from fedqv.models.handling import duplicate
 
 if TYPE_CHECKING:
     from fedqv.aggregators.base import Aggregator
+    from fedqv.aggregators.server import Server
 
 _HISTORIES = ("train_metrics_clientapp", "evaluate_metrics_clientapp", "evaluate_metrics_serverapp")
 
@@ -97,6 +98,7 @@ class AggregatorStrategy(Strategy):
         self._model, self._layout = model, Layout(model)
         self._server_data = None if server_data is None else Samples(*server_data)
         self._state: State = {}
+        self._changed: ArrayRecord | None = None
         self._nodes: list[int] = []
 
     def start(
@@ -157,14 +159,18 @@ class AggregatorStrategy(Strategy):
     def configure_train(
         self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
     ) -> Iterable[Message]:
-        self._state = self._global_state(arrays)
+        from fedqv.aggregators.wrappers.base import prepare_broadcast
+
+        self._state, self._changed = self._global_state(arrays), None
+        with seeded_globals(stream_key(self.seed, "before the round", server_round)):
+            prepare_broadcast(self.aggregator, partial(self._server, server_round), self._change_model)
         nodes = connected_nodes(grid, self.min_nodes)
         if self.per_round is None and server_round == 1:
             self.aggregator.check(len(nodes))
         chosen = stream(self.seed, "parties", server_round).permutation(len(nodes))[: self.per_round]
         self._nodes = [nodes[index] for index in sorted(chosen)]
         settings = {**config, ROUND: server_round, SIMILARITY: self.aggregator.similarity}
-        return _messages(self._nodes, MessageType.TRAIN, arrays, settings)
+        return _messages(self._nodes, MessageType.TRAIN, self._changed or arrays, settings)
 
     def aggregate_train(
         self, server_round: int, replies: Iterable[Message]
@@ -186,7 +192,7 @@ class AggregatorStrategy(Strategy):
             metrics |= {name: float(value) for name, value in self.aggregator.metrics().items()}
         metrics |= {"nodes": len(self._nodes), "screened": len(problems), "empty": int(outcome.empty)}
         if outcome.empty:
-            return None, MetricRecord(metrics)
+            return self._changed, MetricRecord(metrics)
         adopted = FlatModel(
             start.parameters + outcome.update,
             buffers.adopted(outcome.buffers),
@@ -220,8 +226,6 @@ class AggregatorStrategy(Strategy):
             ) from error
 
     def _reports(self, round: int, start: FlatModel, trained: dict[int, Trained]) -> tuple[Reports, SentBuffers]:
-        from fedqv.aggregators.server import Server  # A node imports this module, and need not import Lightning.
-
         # A node without a usable reply keeps its row: the aggregator screens it, and still states its budget.
         absent = Trained(start, {SIZE: math.nan, SCORE: math.nan})
         rows = [trained.get(node, absent) for node in self._nodes]
@@ -238,9 +242,19 @@ class AggregatorStrategy(Strategy):
             buffers=buffers.reported,
             layers=self._layout.layers,
             server_update=self._server_update(round, start),
-            server=Server(self._copy_model, lambda: self._server_data),
+            server=self._server(round),
         )
         return reports, buffers
+
+    def _server(self, round: int) -> "Server":
+        from fedqv.aggregators.server import Server  # A node imports this module, and need not import Lightning.
+
+        return Server(self._copy_model, lambda: self._server_data, round, self.seed)
+
+    def _change_model(self, change: Tensor) -> None:
+        start = self._layout.flatten(self._state)
+        self._state = self._layout.updated(self._state, start._replace(parameters=start.parameters + change))
+        self._changed = ArrayRecord(self._state)
 
     def _copy_model(self) -> nn.Module:
         (model := duplicate(self._model).cpu()).load_state_dict(self._state)

@@ -9,6 +9,7 @@ from fedqv.core.errors import require
 from fedqv.local.engine import Engine
 from fedqv.local.engines.devices import resolve_accelerator
 from fedqv.local.engines.lightning import LightningEngine
+from fedqv.local.penalty import Penalty
 from fedqv.local.settings import LocalSettings
 from fedqv.models import CNN
 
@@ -87,6 +88,8 @@ def _obstacle_to_fusing(accelerator: str, stock_cnn: bool, shape: tuple[int, ...
         return f"the samples have shape {shape}, not {FUSED_SHAPE}"
     if local.precision != "32-true":
         return f"local.precision is {local.precision}, not 32-true"
+    if Penalty.of(local):
+        return "it has neither local.weight_decay nor local.proximal"
     if accelerator not in ("auto", "cpu"):
         return f"the accelerator is {accelerator}, not the CPU"
     return None

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from fedqv.local.engine import Job, Trained
 from fedqv.local.engines.shared import Batches, LocalTrainer, Predictor, collect, own_copy
 from fedqv.local.party import Party
+from fedqv.local.penalty import Penalty
 from fedqv.local.settings import LocalSettings
 from fedqv.models.flat import FlatModel, flatten, load_flat, trainable
 from fedqv.models.handling import training_switch
@@ -22,7 +23,7 @@ class LightningEngine:
         model = own_copy(model)
         self.module = model if isinstance(model, LightningModule) else Party(model, local)
         self.local, self.to_training = local, training_switch(model)
-        self.steps = _Steps()
+        self.steps = _Steps(Penalty.of(local))
         self.runner = LocalTrainer(local, accelerator, callbacks=[self.steps])
         self.trainer, self.device = self.runner.trainer, self.runner.device
         self.predictor = Predictor(self.module, self.device, local.repeatable)
@@ -45,13 +46,19 @@ class LightningEngine:
 
 
 class _Steps(Callback):
-    """Masks the gradients and collects the losses, for users' own LightningModules too."""
+    """Adds the penalty, masks the gradients and collects the losses, for users' own LightningModules too."""
+
+    def __init__(self, penalty: Penalty) -> None:
+        self.penalty = penalty
 
     def begin(self, module: nn.Module, mask: Tensor | None, device: torch.device) -> None:
         self.losses: list[Tensor] = []
         self.masks = () if mask is None else mask.to(device).split([p.numel() for p in trainable(module)])
+        self.starts = [each.detach().to(device, copy=True) for each in trainable(module)] if self.penalty else []
 
     def on_before_optimizer_step(self, trainer: Trainer, pl_module: LightningModule, optimizer: Any) -> None:
+        if self.penalty:
+            self.penalty.add_to_gradients(trainable(pl_module), self.starts)
         if self.masks:
             for parameter, mask in zip(trainable(pl_module), self.masks, strict=True):
                 if parameter.grad is not None:

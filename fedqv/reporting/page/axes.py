@@ -4,9 +4,10 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from fedqv.core.errors import ConfigError, require, suggest
+from fedqv.experiments.store import OF_AN_ATTACK
 from fedqv.reporting.page.labels import LabelledAxis, distinct_values
 from fedqv.reporting.page.records import Record
-from fedqv.reporting.page.settings import OF_AN_ATTACK, parent_of
+from fedqv.reporting.page.settings import parent_of
 
 # A label that also stands for one of these does not pull it into the rows or columns unasked.
 _NOT_TAKEN_ALONG = {"aggregator", "attack", "data", "model", "rounds", "engine", "accelerator", "results_version"}

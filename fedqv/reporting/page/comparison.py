@@ -12,7 +12,7 @@ from fedqv.reporting.statistics import Difference, Summary, paired_difference, s
 from fedqv.reporting.tables import Cell, Table
 
 MOST_FLAGS_EXPLAINED = 8
-LEFT_OUT, COLLAPSED = "†", "‡"
+LEFT_OUT, COLLAPSED, CUT_SHORT = "†", "‡", "+"
 WORST = "Worst case"
 NUMBER_COLUMNS = (
     *("metric", "last_rounds", "mean", "standard_error", "seeds", "best", "worst_case"),
@@ -67,6 +67,7 @@ class Comparison:
             note += "with a 95% t interval; bold where it excludes 0."
         flagged = any(self._marks(place, self._against(place)) for place in self.differences)
         key = f"{LEFT_OUT} A seed is left out, or {COLLAPSED} has collapsed or stalled, on either side."
+        key += f" {CUT_SHORT} A lifespan was cut short." * (self.measure.column == "lifespan")
         return Table([self.heading, *columns], lines, caption, [note, *([key] if flagged else [])])
 
     def numbers(self) -> Iterator[list[str]]:
@@ -160,6 +161,11 @@ class Comparison:
         flags.append((COLLAPSED, _of_seeds([record for record in cell if record.collapsed], "collapsed")))
         for stall in dict.fromkeys(stall for record in cell for stall in record.stalls):
             flags.append((COLLAPSED, _of_seeds([record for record in cell if stall in record.stalls], f"with {stall}")))
+        if self.measure.column == "lifespan":
+            alive = [
+                record for record in cell if record.finished and record.persistence and record.persistence.cut_short
+            ]
+            flags.append((CUT_SHORT, _of_seeds(alive, "still alive at the end")))
         return [(mark, text) for mark, text in flags if text]
 
     def _marks(self, *places: Place) -> str:
@@ -168,7 +174,7 @@ class Comparison:
 
     def _explained_flags(self) -> list[str]:
         notes = []
-        for mark, meaning in ((LEFT_OUT, "Left out"), (COLLAPSED, "Counted")):
+        for mark, meaning in ((LEFT_OUT, "Left out"), (COLLAPSED, "Counted"), (CUT_SHORT, "At least")):
             cases = [
                 f"{text} in {' / '.join(place)}"
                 for place in self.sheet.cells

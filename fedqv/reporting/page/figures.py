@@ -16,6 +16,7 @@ from fedqv.reporting.page.records import Record
 from fedqv.reporting.style import LineStyle, add_legend, picture, plain, style
 
 PANELS_ACROSS = 4
+WINDOW = "attack window"
 
 Panels = dict[str, dict[str, list[Record]]]
 """By panel and by line, the runs to draw."""
@@ -39,6 +40,8 @@ def _curves(title: str, panels: Panels, metrics: Sequence[str], styles: Mapping[
     across = math.ceil(len(panels) / blocks)
     width = max(6.5, 2.9 * across + 0.4)
     labels = dict.fromkeys(_label(line, runs) for lines in panels.values() for line, runs in lines.items())
+    if any(record.window for lines in panels.values() for runs in lines.values() for record in runs):
+        labels[WINDOW] = None
     characters = int(width * 14)
     legend_columns = max(1, min(len(labels), characters // (max(map(len, labels)) + 9)))
     legend_lines = sum(len(textwrap.wrap(label, characters - 10)) for label in labels) / legend_columns
@@ -77,6 +80,12 @@ def _draw_panel(
     if not entries:
         axes.text(0.5, 0.5, "not measured", transform=axes.transAxes, ha="center", color="grey")
         axes.set_xticks([])
+    records = [record for runs in lines.values() for record in runs]
+    rounds = max(len(record.metrics) for record in records)
+    for first, last in sorted({record.window for record in records if record.window}) if entries else ():
+        if first <= rounds:
+            shade = axes.axvspan(first - 0.5, min(last, rounds) + 0.5, color="0.5", alpha=0.14, linewidth=0, zorder=0)
+            entries[WINDOW] = shade
     return entries
 
 

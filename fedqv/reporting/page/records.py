@@ -12,6 +12,7 @@ from typing import Any
 import pandas as pd
 
 from fedqv.core.errors import StoreError
+from fedqv.core.persistence import OF_THE_WINDOW, Persistence, persistence
 from fedqv.experiments import store
 from fedqv.reporting.escaping import one_line
 from fedqv.reporting.page.settings import Settings, flatten, provenance
@@ -58,8 +59,20 @@ class Record:
         found = re.search(r"-seed\d+-([0-9a-f]{10})", self.run.path.name)
         return found[1] if found else self.run.path.name
 
+    @cached_property
+    def window(self) -> tuple[int, int] | None:
+        """The first and the last round of its attack, if `attack_rounds` is set."""
+        found = re.fullmatch(r"\[(\d+), (\d+)\]", self.settings.get("attack_rounds", ""))
+        return (int(found[1]), int(found[2])) if found else None
+
+    @cached_property
+    def persistence(self) -> Persistence | None:
+        return persistence(self.metrics["asr"].tolist(), *self.window) if self.window and self.has("asr") else None
+
     def value(self, metric: str, last: int) -> float:
-        """The mean over those of the last rounds that have a value."""
+        """The mean over those of the last rounds that have a value, or a figure of the attack window."""
+        if metric in OF_THE_WINDOW and metric not in self.metrics:
+            return float(getattr(self.persistence, metric, "nan"))
         if metric not in self.metrics:
             return float("nan")
         known = [value for value in self.metrics[metric].to_numpy()[-last:].tolist() if not pd.isna(value)]
@@ -76,7 +89,7 @@ def read_records(folder: Path) -> tuple[list[Record], list[str]]:
     try:
         runs = store.find_runs(folder)
         found = {run.path for run in runs}
-        without_config = {file.parent for file in folder.rglob(store.LABELS)} - found
+        without_config = {file.parent for file in store.files_below(folder, store.LABELS)} - found
         runs += [store.Run(path) for path in sorted(without_config) if (path / store.METRICS).exists()]
     except OSError as error:
         raise StoreError(f"cannot read {folder}: {error.strerror}; give a folder that you may read") from error

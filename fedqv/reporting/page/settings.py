@@ -6,10 +6,11 @@ from collections.abc import Iterator, Mapping
 from functools import cache
 from typing import Any
 
+from fedqv.experiments.store import OF_AN_ATTACK
+
 Settings = dict[str, str]
 
 WITHOUT_EFFECT = ("out", "workers", "wandb", "trainer.logger", "data.root")
-OF_AN_ATTACK = ("malicious", "attackers", "attackers_per_round", "attack_rounds")
 NULL = "null"
 _DIGESTS = (".code", ".python_object", "data.checksum", "results_version")
 
@@ -40,7 +41,8 @@ def add_newer_settings(runs: list[Settings]) -> None:
     known = {(key, run.get(parent_of(key))) for run in runs for key in run if not key.endswith(_DIGESTS)}
     for run in runs:
         for key, owner in known:
-            if key not in run and key not in OF_AN_ATTACK and run.get(parent_of(key)) == owner:
+            idle = key == "malicious" or (key in OF_AN_ATTACK and run["attack"] == "NoAttack")
+            if key not in run and not idle and run.get(parent_of(key)) == owner:
                 run |= {name: value for name, value in _defaults(parent_of(key), owner).items() if name == key}
 
 

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.func import functional_call, vmap
 
 from fedqv.local.engines.stacked.graphs import Graphs
+from fedqv.local.penalty import Penalty
 from fedqv.local.settings import LocalSettings
 from fedqv.models.flat import FlatModel, flatten, load_flat, trainable
 from fedqv.models.handling import main_logits
@@ -25,6 +26,8 @@ class Stack:
         learnt = {name: parameter for name, parameter in model.named_parameters() if parameter.requires_grad}
         self.weights, self.velocities = self._stacked(learnt), self._stacked(learnt)
         self.buffers = self._stacked(dict(model.named_buffers()))
+        self.penalty = Penalty.of(local)
+        self.starts = {name: weight.detach().clone() for name, weight in learnt.items() if self.penalty}
         self.masks: Named = {}
         self.masked = False
         self.losses = torch.zeros(count, dtype=torch.float64, device=self.device)
@@ -37,6 +40,8 @@ class Stack:
         load_flat(self.model, start)
         for stacked, own in self._pairs():
             stacked.copy_(own.expand_as(stacked))
+        for name, weight in self.starts.items():
+            weight.copy_(self.weights[name][0])
         for sums in self.losses, *self.velocities.values():
             sums.zero_()
         self.masked = any(mask is not None for mask in masks)
@@ -69,6 +74,8 @@ class Stack:
         losses = F.cross_entropy(logits.flatten(0, 1), y.flatten(), reduction="none").view(y.shape).mean(dim=1)
         found = torch.autograd.grad(losses.sum(), list(weights.values()), allow_unused=True)
         gradients = {name: gradient for name, gradient in zip(weights, found, strict=True) if gradient is not None}
+        for name, start in self.starts.items():
+            gradients[name] = gradients.get(name, 0) + self.penalty.gradient(weights[name].detach(), start)
         if self.masked:
             gradients = {name: gradient * self.masks[name][parties] for name, gradient in gradients.items()}
         velocities = [self.velocities[name][parties] for name in gradients]

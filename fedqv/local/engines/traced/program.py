@@ -21,7 +21,7 @@ class Program:
         self._forward = [action for step in steps for action in step.forward(memory, weights)]
         if weights is not None:
             self._loss_arrays = as_array(self._logits), as_array(memory.gradients[trace.logits].tensor)
-            self._backward = [*_backward(steps, lifetimes, memory, weights), weights.descend]
+            self._backward = [weights.begin_step, *_backward(steps, lifetimes, memory, weights), weights.descend]
 
     def train(self, x: Tensor, labels: Tensor) -> float:
         """One step of SGD on the cross-entropy, whose value it returns."""

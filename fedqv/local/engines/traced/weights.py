@@ -11,6 +11,7 @@ from torch import Tensor
 from fedqv.local.engines.traced.kernels.products import descend
 from fedqv.local.engines.traced.kernels.tiles import BLOCK
 from fedqv.local.engines.traced.memory import as_array, padded, zeros
+from fedqv.local.penalty import Penalty
 from fedqv.local.settings import LocalSettings
 
 Taps = tuple[int, ...] | None
@@ -70,6 +71,7 @@ class Weights:
 
     def __init__(self, parameters: Sequence[Tensor], packed: Mapping[Tensor, Taps], local: LocalSettings) -> None:
         self.lr, self.momentum = float(local.lr), float(local.momentum)
+        self._penalty = Penalty.of(local)
         self.panels = {weight: Panels(weight, taps, weight.requires_grad) for weight, taps in packed.items()}
         self._parameters = parameters
         self._plain = [parameter for parameter in parameters if parameter not in packed]
@@ -96,6 +98,16 @@ class Weights:
                 view.copy_(masks[parameter])
         for weight, panels in self.panels.items():
             panels.load(masks.get(weight))
+        learning = [(each.values, each.velocity) for weight, each in self.panels.items() if weight.requires_grad]
+        penalised = [(self._values, self._velocity), *learning] if self._penalty else []
+        self._penalised = [(values, velocity, values.copy()) for values, velocity in penalised]
+        self._masks, self._steps = masks, 0
+
+    def begin_step(self) -> None:
+        """Add the penalty's gradient, before the backward pass moves any weight."""
+        self._steps += 1
+        for values, velocity, start in self._penalised:
+            velocity += self._penalty.gradient(values, start)
 
     def descend(self) -> None:
         """End a step. The panels have taken theirs during the backward pass."""
@@ -105,7 +117,18 @@ class Weights:
         """Write the model's weights."""
         for weight, panels in self.panels.items():
             if weight.requires_grad:
+                if self._penalty.decay:
+                    weight.detach().mul_(self._decay_alone(self._masks.get(weight, torch.ones(()))))
                 panels.store()
+
+    def _decay_alone(self, mask: Tensor) -> Tensor:
+        """The share that is left of a weight without a gradient, as at the taps that the panels leave out."""
+        kinds, kind_of = mask.unique(return_inverse=True)
+        left, start, velocity = (torch.full(kinds.shape, value, dtype=torch.float64) for value in (1, 1, 0))
+        for _ in range(self._steps):
+            velocity = self.momentum * velocity + kinds * self._penalty.gradient(left, start)
+            left -= self.lr * velocity
+        return left[kind_of]
 
     def _views(self, vector: Tensor) -> dict[Tensor, Tensor]:
         parts = vector.split([parameter.numel() for parameter in self._plain])

@@ -1,0 +1,1 @@
+"""Defences that run the parties' models."""

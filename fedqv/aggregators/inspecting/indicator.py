@@ -1,0 +1,93 @@
+"""BackdoorIndicator."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from torch.nn.utils import parameters_to_vector
+
+from fedqv.aggregators._guards.arguments import between, positive, whole
+from fedqv.aggregators._math.matrix import weighted_sum
+from fedqv.aggregators.base import Aggregator
+from fedqv.aggregators.inspecting._server import server_of
+from fedqv.aggregators.server import Server
+from fedqv.core.randomness import seeded_torch, stream, stream_key
+from fedqv.core.reports import Outcome, Reports
+from fedqv.core.samples import Samples
+from fedqv.models.flat import flatten, load_flat, trainable
+from fedqv.models.handling import main_logits
+from fedqv.voting import shares
+
+_BATCH, _MOMENTUM = 64, 0.9
+
+
+class BackdoorIndicator(Aggregator):
+    """Plants a task on noise in the model that it sends out, and drops the parties whose models keep it for a class.
+
+    Honest training forgets such a task, and training a backdoor preserves it for the target. In each round the server
+    trains on fixed noise with balanced random labels, by CE + λ‖θ − w‖. It keeps the resulting BatchNorm statistics to
+    itself, and tests the returned models with them. The others are averaged plainly. It is meant for a trained model.
+
+    Li and Dai, "BackdoorIndicator: Leveraging OOD Data for Proactive Backdoor Detection in Federated Learning", USENIX
+    Security 2024. They prefer images from another data set to noise.
+
+    Args:
+        samples: The number of noise images.
+        epochs: The passes over them in each round.
+        lr: The rate of SGD, which has momentum 0.9 and batches of 64.
+        anchor: λ.
+        threshold: A model is dropped if its accuracy on any class of the noise reaches this share.
+
+    Examples:
+        >>> from fedqv.testing import toy_models
+        >>> BackdoorIndicator()(toy_models([[0, 0], [9, 0]])).details["indicator"].tolist()
+        [1.0, 1.0]
+    """
+
+    averages_buffers = False
+
+    def __init__(
+        self, samples: int = 800, epochs: int = 200, lr: float = 0.005, anchor: float = 0.2, threshold: float = 0.95
+    ) -> None:
+        self.samples = whole("BackdoorIndicator.samples", samples, least=2)
+        self.epochs = whole("BackdoorIndicator.epochs", epochs, least=1)
+        self.lr = positive("BackdoorIndicator.lr", lr)
+        self.anchor = between("BackdoorIndicator.anchor", anchor, 0)
+        self.threshold = between("BackdoorIndicator.threshold", threshold, 0, 1)
+        self._statistics: Tensor | None = None  # Of this round alone, so no checkpoint needs them.
+
+    def before_round(self, server: Server) -> Tensor:
+        (x, y), model = self._task(server), server.model().train()
+        parameters, start = trainable(model), flatten(model).parameters
+        optimizer = torch.optim.SGD(parameters, self.lr, _MOMENTUM)
+        with seeded_torch(stream_key(server.seed, "indicator training", server.round)), torch.enable_grad():
+            for _ in range(self.epochs):
+                for rows in torch.randperm(len(y)).tensor_split(-(-len(y) // _BATCH)):
+                    optimizer.zero_grad()
+                    distance = (parameters_to_vector(parameters) - start).norm()
+                    (F.cross_entropy(main_logits(model(x[rows])), y[rows]) + self.anchor * distance).backward()
+                    optimizer.step()
+        trained = flatten(model)
+        diverged = not trained.parameters.isfinite().all()
+        self._statistics = None if diverged else trained.buffers
+        return torch.zeros_like(start) if diverged else trained.parameters - start
+
+    @torch.no_grad()
+    def aggregate(self, reports: Reports) -> Outcome:
+        server = server_of(reports)
+        x, y = self._task(server)
+
+        def best_accuracy(update: Tensor) -> Tensor:
+            model = server.model(update)
+            if self._statistics is not None:
+                load_flat(model, flatten(model)._replace(buffers=self._statistics))
+            right = main_logits(model(x.clone())).argmax(dim=1) == y
+            return (y.bincount(right.double()) / y.bincount()).max()
+
+        indicator = torch.stack(list(map(best_accuracy, reports.updates)))
+        weights = shares(indicator < self.threshold)
+        return Outcome(weighted_sum(reports.updates, weights), weights, {"indicator": indicator})
+
+    @torch.no_grad()
+    def _task(self, server: Server) -> Samples:
+        x = server.noise(self.samples, stream(server.seed, "indicator"))
+        return Samples(x, torch.arange(self.samples) % main_logits(server.model()(x[:2].clone())).shape[1])

@@ -1,0 +1,55 @@
+"""The loops that attackers run on their own. They draw from torch's generator, which the federation seeds for them."""
+
+from collections.abc import Callable, Iterable, Iterator
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from fedqv.attacks.base import Trigger
+from fedqv.core.samples import Samples
+
+BATCH = 64
+"""The size that these attacks' authors work with, whatever the honest parties take."""
+
+
+def large_batches(samples: Samples, epochs: int = 1) -> Iterator[Samples]:
+    """Shuffled, and of nearly equal size, so that none is too small for BatchNorm."""
+    count = len(samples.y)
+    for _ in range(epochs):
+        for rows in torch.randperm(count).tensor_split(-(-count // BATCH)):
+            yield Samples(samples.x[rows], samples.y[rows])
+
+
+def descend(
+    parameters: Iterable[Tensor],
+    loss: Callable[[Tensor, Tensor], Tensor],
+    batches: Iterable[Samples],
+    lr: float,
+    momentum: float = 0.9,
+) -> None:
+    """SGD on some parameters alone. The last batch's gradients stay on them."""
+    chosen = list(parameters)
+    optimizer = torch.optim.SGD(chosen, lr, momentum)
+    for x, y in batches:
+        optimizer.zero_grad()
+        loss(x, y).backward(inputs=chosen)
+        optimizer.step()
+
+
+def loss_toward(target: int, logits: Tensor) -> Tensor:
+    """The cross-entropy, as if every label were the target."""
+    return F.cross_entropy(logits, torch.full((len(logits),), target))
+
+
+@torch.no_grad()
+def success(model: nn.Module, trigger: Trigger, samples: Samples) -> float:
+    """The share of the other classes' stamped samples that get the target. It leaves the model in evaluation mode."""
+    x = samples.x[samples.y != trigger.target]
+    model.eval()
+    return (model(trigger.stamp(x)).argmax(dim=1) == trigger.target).double().mean().item() if len(x) else 0.0
+
+
+def clipped(update: Tensor, radius: float) -> Tensor:
+    """The update, cut down to the radius."""
+    return update * (radius / update.norm()).clamp(max=1)
