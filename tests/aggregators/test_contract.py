@@ -16,6 +16,8 @@ from fedqv.aggregators import (
     Aggregator,
     Bucketing,
     CenteredClipping,
+    FedAdam,
+    FedAvgM,
     FedQV,
     FoolsGold,
     Krum,
@@ -26,12 +28,13 @@ from fedqv.aggregators import (
     ReleasedReputation,
     Reputation,
     TrimmedMean,
+    WorkerMomentum,
 )
 from fedqv.core.reports import Outcome
 from fedqv.testing import check_aggregator
-from tests.aggregators.helpers import close, noise, random_reports
+from tests.aggregators.helpers import QUICK_RULES, close, noise, random_reports
 
-RULES = {name: rule() for name, rule in AGGREGATORS.items()} | {
+RULES = {name: rule() for name, rule in QUICK_RULES.items()} | {
     "FedQV+MultiKrum": FedQV(defence=MultiKrum()),
     "FedQV+TrimmedMean": FedQV(defence=TrimmedMean()),
     "FedQV+Median": FedQV(defence=Median()),
@@ -40,6 +43,8 @@ RULES = {name: rule() for name, rule in AGGREGATORS.items()} | {
     "FedQV-other-values": FedQV(score="submitted", similarity="l2", refill=1, on_empty="uniform", charge="credits"),
     "ReleasedFedQV+both": ReleasedFedQV(defence=ReleasedMultiKrum(), reputation=ReleasedReputation(), reward="low"),
     "NNM+Krum": NNM(rule=Krum()),
+    "FedAdam+WorkerMomentum+FedQV": FedAdam(WorkerMomentum(FedQV())),
+    "FedAvgM+BackdoorIndicator": FedAvgM(QUICK_RULES["BackdoorIndicator"]()),
     "Bucketing+FedQV": Bucketing(rule=FedQV()),
     "ARC+NNM+CenteredClipping": ARC(rule=NNM(rule=CenteredClipping(radius=0.1))),
     "ARC+FoolsGold": ARC(rule=FoolsGold(features=10)),

@@ -10,7 +10,7 @@ from fedqv.aggregators._math import many
 from fedqv.aggregators._math.matrix import squared_distances
 from fedqv.aggregators.quadratic import audit
 from fedqv.aggregators.robust import bulyan, dnc, foolsgold
-from tests.aggregators.helpers import close, noise, random_reports, reports_of
+from tests.aggregators.helpers import QUICK_RULES, close, noise, random_reports, reports_of
 
 # Each with the most attackers among 11 parties that it is said to bear.
 BREAKDOWN = {
@@ -22,6 +22,10 @@ BREAKDOWN = {
     "Bulyan": (rules.Bulyan(f=2), 2),
     "NormClipping": (rules.NormClipping(), 5),
     "CenteredClipping": (rules.CenteredClipping(radius=1), 5),
+    "CAF": (rules.CAF(f=5), 5),
+    "WeakDP": (rules.WeakDP(), 5),
+    "LASA": (rules.LASA(), 5),
+    "SignGuard": (rules.SignGuard(), 5),
     "FLAME": (rules.FLAME(), 5),
     "FLTrust": (rules.FLTrust(), 10),
     "AuditedFedQV": (rules.AuditedFedQV(), 3),
@@ -82,7 +86,7 @@ def test_foolsgold_keeps_a_bounded_sum_and_nearly_the_same_weights(monkeypatch):
 @pytest.mark.parametrize("name", rules.AGGREGATORS)
 def test_only_the_papers_rules_let_one_party_set_the_statistics(name):
     variances = torch.ones(10, 1).index_fill_(0, torch.arange(0, 10, 3), 1e4)
-    outcome = rules.AGGREGATORS[name]()(random_reports(buffers=variances, server_update=noise(50)))
-    exposed = name.startswith("Released") or name in ("FedAvg", "FedQV", "SqrtAvg", "FixedWeights")
+    outcome = QUICK_RULES[name]()(random_reports(buffers=variances, server_update=noise(50)))
+    exposed = name.startswith(("Released", "Fed")) or name in ("SqrtAvg", "FixedWeights")
     assert rules.AGGREGATORS[name]().averages_buffers is exposed
     assert outcome.empty or (outcome.buffers.item() > 1) == exposed

@@ -6,9 +6,11 @@ import numpy as np
 import pytest
 import torch
 from scipy.optimize import minimize
+from scipy.spatial.distance import cdist
 
 from fedqv.aggregators import (
     ARC,
+    CAF,
     FLAME,
     NNM,
     Aggregator,
@@ -16,12 +18,16 @@ from fedqv.aggregators import (
     Bulyan,
     CenteredClipping,
     DnC,
+    FedAdam,
     FedAvg,
+    FedAvgM,
+    FedYogi,
     FixedWeights,
     GeometricMedian,
     Krum,
     Median,
     MultiKrum,
+    MultiMetrics,
     NormClipping,
     TrimmedMean,
 )
@@ -138,3 +144,50 @@ def test_dnc_matches_a_full_singular_value_decomposition(case):
     centred = updates - updates.mean(dim=0)
     scores = (centred @ torch.linalg.svd(centred).Vh[0]).square()
     close(ours(DnC(f, filtering=2), updates), updates[scores.argsort()[: -2 * f]].mean(dim=0), atol=1e-12)
+
+
+def test_caf_matches_byzfl_where_its_one_power_iteration_is_exact(byzfl):
+    line = torch.tensor([0.0, 0.3, 0.5, 0.9, 1.0, 1.4, 1.5, 2.0, 9, 12], dtype=torch.float64)[:, None]
+    close(ours(CAF(f=1), line), byzfl.CAF(1)(line.float()))
+
+
+def test_caf_matches_its_definition_on_the_full_covariance(case):
+    (updates, f), found = case, []
+    trust = np.ones(len(updates))
+    while trust.sum() > len(updates) - 2 * f:
+        mean = np.average(updates.numpy(), axis=0, weights=trust)
+        values, vectors = np.linalg.eigh(np.cov(updates.numpy().T, aweights=trust, ddof=0))
+        found.append((values[-1], mean))
+        along = ((updates.numpy() - mean) @ vectors[:, -1]) ** 2 * (trust > 0)
+        trust *= 1 - along / along.max()
+    close(ours(CAF(f), updates), min(found, key=lambda pair: pair[0])[1], atol=1e-9)
+
+
+def test_multi_metrics_matches_scipys_distances(case):
+    models = case[0].numpy() + 1
+    lengths = np.linalg.norm(models, axis=1)[:, None]
+    parts = cdist(models, models, "cosine") ** 2, cdist(models, models, "cityblock"), cdist(lengths, lengths)
+    features = np.sum(parts, axis=2).T
+    expected = cdist(features, np.zeros((1, 3)), "mahalanobis", VI=np.linalg.inv(np.cov(features.T)))[:, 0] ** 2
+    found = MultiMetrics()(reports_of(case[0], dtype=torch.float64)).details["divergence"]
+    np.testing.assert_allclose(found, expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("rule", "name", "arguments"),
+    [(FedAvgM, "FedAvgM", {"server_momentum": 0.9}), (FedAdam, "FedAdam", {"tau": 1e-3}), (FedYogi, "FedYogi", {})],
+)
+def test_the_servers_optimisers_match_flower(flower, rule, name, arguments):
+    from flwr import common
+    from flwr.server import strategy
+
+    model, rule = np.zeros(6), rule()
+    oracle = getattr(strategy, name)(initial_parameters=common.ndarrays_to_parameters([model]), **arguments)
+    for round in range(1, 6):
+        updates = noise(3, 6, seed=round, dtype=torch.float64) / round**2
+        sent = [common.ndarrays_to_parameters([model + row]) for row in updates.numpy()]
+        results = [(None, common.FitRes(None, parameters, 100, {})) for parameters in sent]
+        [after] = common.parameters_to_ndarrays(oracle.aggregate_fit(round, results, [])[0])
+        flowers_correction = (1 - 0.99 ** (round + 1)) ** 0.5 / (1 - 0.9 ** (round + 1)) if name == "FedAdam" else 1
+        close(ours(rule, updates) * flowers_correction, after - model, atol=1e-12)
+        model = after

@@ -7,6 +7,7 @@ from fedqv.aggregators import FedAvg
 from fedqv.attacks import Knowledge, Scene
 from fedqv.core.reports import Reports, similarity_scores
 from fedqv.core.samples import Samples
+from fedqv.testing import toy_scene
 
 SPLITS = [(1, 9), (3, 7), (6, 4), (9, 1), (10, 0), (1, 1), (1, 0)]
 """(attackers, honest parties) in a round."""
@@ -23,7 +24,8 @@ def make_scene(**changes):
         "global_model": torch.ones(4),
         "last_update": None,
     }
-    return Scene(**settings | changes)
+    settings |= changes
+    return Scene(**{"model": toy_scene(parameters=len(settings["global_model"])).model} | settings)
 
 
 def make_knowledge(own, benign=(), model=None, sizes=None, parties=None, similarity="cosine", **scene):
@@ -61,3 +63,8 @@ def known_updates(knowledge, knows="benign"):
 def make_images(count=20, shape=(1, 28, 28)):
     """Grey, so that both black and white trigger pixels show."""
     return Samples(torch.full((count, *shape), 0.5), torch.arange(count) % 2)
+
+
+def make_classes():
+    """Every class, with images of as many shades as samples."""
+    return Samples(torch.linspace(0, 1, 40).view(-1, 1, 1, 1).repeat(1, 1, 28, 28), torch.arange(40) % 10)

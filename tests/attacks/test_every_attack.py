@@ -14,15 +14,17 @@ from fedqv import attacks
 from fedqv.attacks import ATTACKS
 from fedqv.core import geometry
 from fedqv.core.errors import ConfigError
-from tests.attacks.rounds import SPLITS, make_images, make_knowledge, random_knowledge
+from tests.attacks.rounds import SPLITS, make_classes, make_images, make_knowledge, random_knowledge
 
 VARIANTS = {
     **{name: attack for name, attack in ATTACKS.items() if name != "Absent"},
     **{f"{name}-own": partial(ATTACKS[name], knows="own") for name in ("KrumAttack", "TrimAttack", "MinMax")},
+    **{f"{name}-code": partial(ATTACKS[name], form="code") for name in ("MinSum", "ALIE")},
     "MinMax-unit": partial(attacks.MinMax, direction="unit"),
     "NegatedModel-trimmed": partial(attacks.NegatedModel, pick="trimmed_mean"),
 }
 CRAFTED = {"KrumAttack", "TrimAttack", "MinMax", "MinSum", "QVAdaptive", "NegatedModel", "ALIE", "IPM", "Mimic"}
+CRAFTED |= {"OptimisedALIE", "OptimisedIPM", "MPAF", "PoisonedFL"}
 CRAFTED |= {"ReleasedKrumAttack", "ReleasedMinMax", "ReleasedMinSum", "ReleasedQVAdaptive"}
 every_attack = pytest.mark.parametrize("build", VARIANTS.values(), ids=VARIANTS)
 
@@ -67,6 +69,8 @@ def test_leaves_inputs_and_global_generators_alone(build, attackers, honest):
         return [tensor.clone() for tensor in inputs + generators]
 
     before, attack = everything(), build()
+    attack.check((1, 28, 28), 10)
+    attack.withhold(make_classes())
     attack.poison_data(samples, 0, scene)
     attack.gradient_mask(scene)
     play(attack, knowledge)
@@ -136,7 +140,7 @@ def test_a_non_finite_honest_update_is_no_knowledge(name):
     assert_same(attack.poison_updates(knowledge), attack.poison_updates(without))
 
 
-@pytest.mark.parametrize("name", ["Backdoor", "Scaling", "Neurotoxin", "DBA"])
+@pytest.mark.parametrize("name", ["Backdoor", "Scaling", "Neurotoxin", "DBA", "PGD", "Cerberus", "Chameleon"])
 @pytest.mark.parametrize("carrier", [lambda attack: attack, attacks.FalseScore])
 @pytest.mark.parametrize(
     ("shape", "classes", "message"),
@@ -163,7 +167,20 @@ def test_a_trigger_that_does_not_fit_is_refused(name, carrier, shape, classes, m
         ("Backdoor", "share", 50),
         ("Scaling", "factor", math.inf),
         ("Neurotoxin", "masked", 10),
+        ("Neurotoxin", "form", "authors"),
         ("DBA", "factor", 0),
+        ("PGD", "radius", -1),
+        ("ConstrainAndScale", "alpha", 70),
+        ("ConstrainAndScale", "epochs", 0),
+        ("EdgeCase", "target", 7),
+        ("Blended", "strength", 0),
+        ("A3FL", "passes", 0.5),
+        ("IBA", "ready", 85),
+        ("Cerberus", "beta", -1),
+        ("Chameleon", "lr", math.nan),
+        ("LayerCritical", "tau", 2),
+        ("MPAF", "factor", math.inf),
+        ("OptimisedIPM", "trials", 1),
         ("KrumAttack", "knows", "all"),
         ("MinSum", "direction", "sigma"),
         ("NegatedModel", "pick", "median"),

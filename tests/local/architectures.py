@@ -100,9 +100,9 @@ def make_job(count, key, shape, mask=None, dtype=torch.float64):
         return Job(Samples(torch.randn(count, *shape, dtype=dtype), torch.randint(CLASSES, (count,))), key, mask)
 
 
-def assert_trains_as_the_reference(engine, trained_module, model, shape, counts=(14, 9, 20)):
+def assert_trains_as_the_reference(engine, trained_module, model, shape, counts=(14, 9, 20), local=LOCAL):
     """Uneven parties, one with a gradient mask. Rows are float32, so the last party's module is compared as well."""
-    start, reference = flatten(model), LightningEngine(model, LOCAL)
+    start, reference = flatten(model), LightningEngine(model, local)
     mask = torch.arange(len(start.parameters)) % 3 / 2
     jobs = [make_job(count, key, shape, mask if key == 1 else None) for key, count in enumerate(counts)]
     found, expected = engine.train(start, jobs), reference.train(start, jobs)

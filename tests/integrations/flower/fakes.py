@@ -12,6 +12,7 @@ from torch import nn
 from fedqv.aggregators import FedQV
 from fedqv.core.randomness import seeded_torch, stream_key
 from fedqv.integrations.flower import AggregatorStrategy, train_reply
+from tests.integrations.flower.simulator import SERVER_DATA
 
 # Both ends of uint64, both sides of int64's end, and neighbours that a float64 cannot tell apart.
 NODES = (2, 77, 2**53 + 1, 2**63 - 1, 2**63, 2**64 - 2, 2**64 - 1)
@@ -81,7 +82,7 @@ class FakeGrid(Grid):
 
 
 def run(aggregator=None, grid=None, rounds=2, checkpoint=None, evaluate_fn=None, **arguments):
-    strategy = AggregatorStrategy(aggregator or FedQV(), network(), **arguments)
+    strategy = AggregatorStrategy(aggregator or FedQV(), network(), **{"server_data": SERVER_DATA} | arguments)
     start = ArrayRecord(network().state_dict())
     result = strategy.start(grid or FakeGrid(), start, rounds, 1e-3, evaluate_fn=evaluate_fn, checkpoint=checkpoint)
     return strategy, result

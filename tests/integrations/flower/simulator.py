@@ -1,9 +1,25 @@
 """The oracle: a round as the simulator plays it, with none of the integration's code."""
 
+import copy
+
 import torch
 
+from fedqv.aggregators import Server
 from fedqv.core.reports import Reports, similarity_scores
-from fedqv.models.flat import FlatModel, flatten, load_flat, trainable
+from fedqv.core.samples import Samples
+from fedqv.models.flat import FlatModel, flatten, load_flat, trainable, write
+from tests.aggregators.helpers import noise
+
+SERVER_DATA = Samples(noise(12, 4), torch.arange(12) % 3)
+
+
+def means(model, round):
+    return Server(lambda: copy.deepcopy(model), lambda: SERVER_DATA, round)
+
+
+def simulate_broadcast(aggregator, model, round):
+    if (change := aggregator.before_round(means(model, round))) is not None:
+        write(trainable(model), flatten(model).parameters + change)
 
 
 def simulate_round(aggregator, model, trained, sizes, nodes, round, server=None):
@@ -20,6 +36,7 @@ def simulate_round(aggregator, model, trained, sizes, nodes, round, server=None)
         round=round,
         buffers=buffers if buffers.numel() else None,
         layers=tuple(parameter.numel() for parameter in trainable(model)),
+        server=means(model, round),
         server_update=None if server is None else flatten(server).parameters - start.parameters,
     )
     outcome = aggregator(reports)

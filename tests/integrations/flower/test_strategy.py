@@ -11,16 +11,17 @@ pytest.importorskip("flwr")
 from flwr.app import ArrayRecord, ConfigRecord, Message, MetricRecord, RecordDict
 from flwr.serverapp.strategy import Strategy
 
-from fedqv.aggregators import AGGREGATORS, FedAvg, FedQV, FLTrust, MultiKrum, Reputation
+from fedqv.aggregators import FedAvg, FedQV, FLTrust, MultiKrum, Reputation
 from fedqv.core.errors import ConfigError, PluginError
 from fedqv.integrations.flower import AggregatorStrategy, exchange, train_reply
+from tests.aggregators.helpers import QUICK_RULES
 from tests.federation.test_own_models import CONSTANTS
 from tests.integrations.flower.fakes import NODES, FakeGrid, assert_same_model, honest, network, run, size_of, train
-from tests.integrations.flower.simulator import simulate_round
+from tests.integrations.flower.simulator import simulate_broadcast, simulate_round
 
 pytestmark = pytest.mark.usefixtures("in_server_app")
 
-RULES = AGGREGATORS | {
+RULES = QUICK_RULES | {
     "FedQV-l2": partial(FedQV, similarity="l2"),
     "FedQV-MultiKrum": lambda: FedQV(defence=MultiKrum()),
     "FedQV-Reputation": lambda: FedQV(defence=Reputation()),
@@ -47,6 +48,7 @@ def test_every_rule_gives_the_simulators_model_across_a_resume(name, tmp_path):
 
     aggregator, model = RULES[name](), network()
     for round in (1, 2):
+        simulate_broadcast(aggregator, model, round)
         *trained, server = [train(copy.deepcopy(model), node, round) for node in (*NODES, 3)]
         simulate_round(aggregator, model, trained, list(map(size_of, NODES)), NODES, round, server)
     assert_same_model(result, model)
