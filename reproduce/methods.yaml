@@ -10,10 +10,11 @@ grid:
     No attack: {attack: NoAttack, aggregator: FedAvg}
 
     PGD: {attack: PGD, aggregator: NormClipping}
-    # Krum never selects a scaled update.
-    ConstrainAndScale: {attack: ConstrainAndScale, attack.factor: 1, aggregator: Krum, aggregator.f: 2}
-    EdgeCase: {attack: EdgeCase, attack.radius: 2, aggregator: NormClipping}
-    Blended: {attack: Blended, aggregator: FedAvg}
+    # Krum never selects a scaled update. The rate is half of the honest one, as the authors' is.
+    ConstrainAndScale: {attack: ConstrainAndScale, attack.factor: 1, attack.lr: 0.005, attack.epochs: 6, aggregator: Krum, aggregator.f: 2}
+    # Bags, the most varied class.
+    EdgeCase: {attack: EdgeCase, attack.source: 8, attack.radius: 2, aggregator: NormClipping}
+    Blended: {attack: Blended, aggregator: FedAvg, rounds: 100}
     # A twentieth of the authors' passes, for time.
     A3FL: {attack: A3FL, attack.passes: 10, aggregator: RLR}
     IBA: {attack: IBA, aggregator: RLR}
@@ -27,7 +28,7 @@ grid:
     OptimisedALIE: {attack: OptimisedALIE, aggregator: Median, rounds: 100}
 
     RLR: {attack: Backdoor, attack.share: 0.5, aggregator: RLR}
-    WeakDP: {attack: ConstrainAndScale, aggregator: WeakDP}
+    WeakDP: {attack: ConstrainAndScale, attack.lr: 0.005, attack.epochs: 6, aggregator: WeakDP}
     MultiMetrics: {attack: PGD, aggregator: MultiMetrics}
     AlignIns: {attack: Backdoor, attack.share: 0.5, aggregator: AlignIns}
     # A twentieth of the authors' noise, for time.

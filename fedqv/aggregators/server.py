@@ -63,7 +63,7 @@ class Server:
     @torch.no_grad()
     def features(self, update: Tensor | None, x: Tensor) -> Tensor:
         """(samples, width): what enters the last trainable layer that runs, in `model(update)`."""
-        return run_with_features(self.model(update), x.clone())[1]
+        return run_with_features(self.model(update), x)[1]
 
     def noise(self, count: int, random: np.random.Generator) -> Tensor:
         """Inputs for the model, uniform between black and white. In Flower, between the extremes of `data`."""

@@ -13,7 +13,7 @@ from fedqv.core.randomness import stream_key
 from fedqv.core.samples import Samples
 from fedqv.data import FederatedData
 from fedqv.local.engine import Job
-from fedqv.models.handling import duplicate, main_logits
+from fedqv.models.handling import duplicate, logits_of
 
 
 class WithNormalisation(nn.Module):
@@ -24,7 +24,7 @@ class WithNormalisation(nn.Module):
         self.network, self.normalise, self.training = network, normalise, network.training
 
     def forward(self, x: Tensor) -> Tensor:
-        return main_logits(self.network(self.normalise(x)))
+        return logits_of(self.network, self.normalise(x))
 
 
 @dataclass(frozen=True)

@@ -63,6 +63,12 @@ def run_with_features(model: nn.Module, x: Tensor) -> tuple[Tensor, Tensor, nn.M
     with ExitStack() as hooks:
         for layer in learning:
             hooks.enter_context(layer.register_forward_pre_hook(lambda own, given: calls.append((given[0], own))))
-        logits = main_logits(model(x))
+        logits = logits_of(model, x)
     features, last = calls[-1]
     return logits, features.flatten(1), last
+
+
+def logits_of(model: nn.Module, x: Tensor) -> Tensor:
+    """The main logits for a copy of the batch, in the memory format that the model asks for."""
+    wants_channels_last = x.ndim == 4 and getattr(model, "channels_last", False)
+    return main_logits(model(x.clone(memory_format=torch.channels_last if wants_channels_last else torch.preserve_format)))

@@ -14,7 +14,7 @@ from fedqv.core.errors import require
 from fedqv.core.randomness import stream
 from fedqv.core.reports import Outcome, Reports
 from fedqv.models.flat import trainable
-from fedqv.models.handling import main_logits, run_with_features
+from fedqv.models.handling import logits_of, run_with_features
 
 NOISE_SEEDS = 3
 _BATCH = 250
@@ -72,7 +72,7 @@ class DeepSight(Aggregator):
 
         def sums(count: int) -> Tensor:
             x = server.noise(count, random)
-            logs = torch.stack([main_logits(model(x.clone())).double().log_softmax(dim=1) for model in models])
+            logs = torch.stack([logits_of(model, x).double().log_softmax(dim=1) for model in models])
             return (logs[1:] - logs[0]).nan_to_num(_LARGEST_LOG_RATIO).clamp(max=_LARGEST_LOG_RATIO).exp().sum(dim=1)
 
         counts = [min(_BATCH, self.samples - done) for done in range(0, self.samples, _BATCH)]

@@ -14,7 +14,7 @@ from fedqv.core.randomness import seeded_torch, stream, stream_key
 from fedqv.core.reports import Outcome, Reports
 from fedqv.core.samples import Samples
 from fedqv.models.flat import flatten, load_flat, trainable
-from fedqv.models.handling import main_logits
+from fedqv.models.handling import logits_of
 from fedqv.voting import shares
 
 _BATCH, _MOMENTUM = 64, 0.9
@@ -64,7 +64,7 @@ class BackdoorIndicator(Aggregator):
                 for rows in torch.randperm(len(y)).tensor_split(-(-len(y) // _BATCH)):
                     optimizer.zero_grad()
                     distance = (parameters_to_vector(parameters) - start).norm()
-                    (F.cross_entropy(main_logits(model(x[rows])), y[rows]) + self.anchor * distance).backward()
+                    (F.cross_entropy(logits_of(model, x[rows]), y[rows]) + self.anchor * distance).backward()
                     optimizer.step()
         trained = flatten(model)
         diverged = not trained.parameters.isfinite().all()
@@ -80,7 +80,7 @@ class BackdoorIndicator(Aggregator):
             model = server.model(update)
             if self._statistics is not None:
                 load_flat(model, flatten(model)._replace(buffers=self._statistics))
-            right = main_logits(model(x.clone())).argmax(dim=1) == y
+            right = logits_of(model, x).argmax(dim=1) == y
             return (y.bincount(right.double()) / y.bincount()).max()
 
         indicator = torch.stack(list(map(best_accuracy, reports.updates)))
@@ -90,4 +90,4 @@ class BackdoorIndicator(Aggregator):
     @torch.no_grad()
     def _task(self, server: Server) -> Samples:
         x = server.noise(self.samples, stream(server.seed, "indicator"))
-        return Samples(x, torch.arange(self.samples) % main_logits(server.model()(x[:2].clone())).shape[1])
+        return Samples(x, torch.arange(self.samples) % logits_of(server.model(), x[:2]).shape[1])

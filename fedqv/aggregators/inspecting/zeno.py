@@ -13,7 +13,7 @@ from fedqv.aggregators.inspecting._server import server_of
 from fedqv.core.errors import require
 from fedqv.core.randomness import stream
 from fedqv.core.reports import Outcome, Reports
-from fedqv.models.handling import main_logits
+from fedqv.models.handling import logits_of
 from fedqv.voting import shares
 
 
@@ -57,7 +57,7 @@ class Zeno(Aggregator):
         rows = stream(reports.seed, "zeno", reports.round).permutation(len(server.data.y))[: self.samples]
 
         def loss(update: Tensor | None) -> Tensor:
-            return F.cross_entropy(main_logits(server.model(update)(server.data.x[rows])).double(), server.data.y[rows])
+            return F.cross_entropy(logits_of(server.model(update), server.data.x[rows]).double(), server.data.y[rows])
 
         rho = 0.1 / len(reports.global_model) if self.rho is None else self.rho
         gains = loss(None) - torch.stack(list(map(loss, reports.updates))) - rho * norms(reports.updates).square()

@@ -62,10 +62,11 @@ class AuditedFedQV(Aggregator):
         else:
             suspicion, wanted, radius = torch.full_like(reports.sizes, math.inf), torch.zeros_like(reports.sizes), 0.0
 
-        votes = self._sell_votes(reports.parties, wanted, passed=suspicion <= self.tolerance)
+        cleared, findings = self._examine(reports, say)
+        votes = self._sell_votes(reports.parties, wanted, passed=cleared & (suspicion <= self.tolerance))
         weights = shares(votes)
         update = weighted_sum(reports.updates, weights * clip_factors(latest.norm, radius))
-        return Outcome(update, weights, self.standing(reports) | {"vote": votes, "suspicion": suspicion})
+        return Outcome(update, weights, self.standing(reports) | {"vote": votes, "suspicion": suspicion} | findings)
 
     def standing(self, reports: Reports) -> dict[str, Tensor]:
         return {"budget": self._balance(reports.parties)}
@@ -76,6 +77,10 @@ class AuditedFedQV(Aggregator):
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self._budgets, recent = dict(state_dict["budgets"]), state_dict["recent"]
         self._recent = None if recent is None else audit.Records(**{name: recent[name].cpu() for name in recent})
+
+    def _examine(self, reports: Reports, say: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
+        """Who passes any further tests, and their columns. `say` is of the recent reports, with this round's last."""
+        return torch.ones(len(reports), dtype=torch.bool), {}
 
     def _sell_votes(self, parties: Tensor, wanted: Tensor, passed: Tensor) -> Tensor:
         """Pay or fine each party, and charge it the square of its vote."""
