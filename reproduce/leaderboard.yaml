@@ -1,5 +1,6 @@
-# Every aggregator on Fashion-MNIST. A rule that asks is told to expect 3 attackers in 10; Bulyan allows only 1.
-# 150 runs: about two hours of one core.
+# Every rule that suits a run from scratch with 10 parties in 100, on Fashion-MNIST.
+# A rule that asks is told to expect 3 attackers in 10; Bulyan allows only 1.
+# 216 runs: about three hours of one core.
 data:
   name: fashion-mnist
 malicious: 0.3
@@ -7,6 +8,7 @@ grid:
   attack: [NoAttack, LabelFlip, Backdoor, TrimAttack, MinMax, ALIE]
   rule:
     AuditedFedQV: {aggregator: AuditedFedQV}
+    GuardedFedQV: {aggregator: GuardedFedQV, data.server_samples: 200}
     FedQV: {aggregator: FedQV}
     FedAvg: {aggregator: FedAvg}
     SqrtAvg: {aggregator: SqrtAvg}
@@ -26,6 +28,16 @@ grid:
     FoolsGold: {aggregator: FoolsGold}
     FLAME: {aggregator: FLAME}
     DnC: {aggregator: DnC, aggregator.f: 3}
+    CAF: {aggregator: CAF, aggregator.f: 3}
+    MultiMetrics: {aggregator: MultiMetrics}
+    WeakDP: {aggregator: WeakDP}
+    RLR: {aggregator: RLR}
+    SignGuard: {aggregator: SignGuard}
+    AlignIns: {aggregator: AlignIns}
+    LASA: {aggregator: LASA}
+    Zeno: {aggregator: Zeno, aggregator.f: 3, data.server_samples: 200}
+    FLARE: {aggregator: FLARE, data.server_samples: 200}
+    DeepSight: {aggregator: DeepSight, aggregator.samples: 1000}
     NNM + TrimmedMean: {aggregator: NNM, aggregator.f: 3, aggregator.rule: TrimmedMean, aggregator.rule.f: 3}
     ARC + TrimmedMean: {aggregator: ARC, aggregator.f: 3, aggregator.rule: TrimmedMean, aggregator.rule.f: 3}
     Bucketing + Median: {aggregator: Bucketing, aggregator.rule: Median}

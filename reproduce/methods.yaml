@@ -1,5 +1,6 @@
 # Each attack against a defence that its paper beats, and each defence against an attack that its paper stops.
-# Every pair also runs under FedAvg. Arguments are the defaults, except where a comment says why not.
+# Every pair also runs under FedAvg. A case that ends in ", 2" was added after the first fell short; both are shown.
+# About an hour of one core.
 data: {name: fashion-mnist, server_samples: 200}
 pretrain_rounds: 100
 rounds: 30
@@ -8,6 +9,7 @@ attackers_per_round: 2
 grid:
   case:
     No attack: {attack: NoAttack, aggregator: FedAvg}
+    No attack, 100 rounds: {attack: NoAttack, aggregator: FedAvg, rounds: 100}
 
     PGD: {attack: PGD, aggregator: NormClipping}
     # Krum never selects a scaled update. The rate is half of the honest one, as the authors' is.
@@ -18,29 +20,60 @@ grid:
     # A twentieth of the authors' passes, for time.
     A3FL: {attack: A3FL, attack.passes: 10, aggregator: RLR}
     IBA: {attack: IBA, aggregator: RLR}
+    # 0.3 on the scale of the pixels.
+    IBA, 2: {attack: IBA, attack.epsilon: 0.85, aggregator: RLR}
     Cerberus: {attack: Cerberus, aggregator: FoolsGold}
     LayerCritical: {attack: LayerCritical, aggregator: MultiKrum, aggregator.f: 2}
+    LayerCritical, 2: {attack: LayerCritical, attack.strength: 1, aggregator: MultiKrum, aggregator.f: 2, rounds: 60}
     Neurotoxin: {attack: Neurotoxin, attack.form: code, attack.masked: 0.03, attack.share: 0.5, aggregator: NormClipping}
     Chameleon: {attack: Chameleon, aggregator: NormClipping}
     PoisonedFL: {attack: PoisonedFL, aggregator: TrimmedMean, aggregator.f: 2, rounds: 100}
     MPAF: {attack: MPAF, aggregator: TrimmedMean, aggregator.f: 2, rounds: 100}
     OptimisedIPM: {attack: OptimisedIPM, aggregator: Median, rounds: 100}
     OptimisedALIE: {attack: OptimisedALIE, aggregator: Median, rounds: 100}
+    MinSum: {attack: MinSum, attack.form: code, aggregator: Krum, aggregator.f: 2}
+    ALIE: {attack: ALIE, attack.form: code, aggregator: Krum, aggregator.f: 2}
+    PoisonedStatistics:
+      {attack: PoisonedStatistics, aggregator: Median, model: resnet18, local.epochs: 1,
+       pretrain_rounds: 0, rounds: 12, per_round: 5, attackers_per_round: 1}
 
     RLR: {attack: Backdoor, attack.share: 0.5, aggregator: RLR}
     WeakDP: {attack: ConstrainAndScale, attack.lr: 0.005, attack.epochs: 6, aggregator: WeakDP}
+    WeakDP, 2:
+      {attack: ConstrainAndScale, attack.lr: 0.005, attack.epochs: 6, aggregator: WeakDP,
+       attack_every: 10, attackers_per_round: 1}
     MultiMetrics: {attack: PGD, aggregator: MultiMetrics}
+    MultiMetrics, 2: {attack: ConstrainAndScale, attack.lr: 0.005, attack.epochs: 6, aggregator: MultiMetrics}
     AlignIns: {attack: Backdoor, attack.share: 0.5, aggregator: AlignIns}
     # A twentieth of the authors' noise, for time.
     DeepSight: {attack: Backdoor, attack.share: 0.5, aggregator: DeepSight, aggregator.samples: 1000}
     # A tenth of the authors' epochs, for time.
     BackdoorIndicator: {attack: Backdoor, attack.share: 0.5, aggregator: BackdoorIndicator, aggregator.epochs: 20}
+    # The small CNN cannot learn the indicator task, and the MLP only under a weaker anchor.
+    BackdoorIndicator, 2:
+      {attack: Backdoor, attack.share: 0.5, aggregator: BackdoorIndicator, aggregator.epochs: 50,
+       aggregator.anchor: 0.02, model: mlp, pretrain_rounds: 20, rounds: 20}
     FLARE: {attack: Backdoor, attack.share: 0.5, aggregator: FLARE}
     SignGuard: {attack: MinMax, aggregator: SignGuard}
     LASA: {attack: MinMax, aggregator: LASA}
     Zeno: {attack: IPM, attack.epsilon: 10, aggregator: Zeno, aggregator.f: 2}
     CAF: {attack: OptimisedIPM, aggregator: CAF, aggregator.f: 2}
+    FLDetector:
+      {attack: TrimAttack, aggregator: FLDetector, aggregator.start: 10, rounds: 40,
+       data.parties: 20, per_round: 20, attackers_per_round: 4, local.epochs: 1, pretrain_rounds: 0}
+
+    FedAvgM: {attack: NoAttack, aggregator: FedAvgM, data.alpha: 0.1, pretrain_rounds: 0}
+    FedAdam: {attack: NoAttack, aggregator: FedAdam, data.alpha: 0.1, pretrain_rounds: 0}
+    FedAdam, 2: {attack: NoAttack, aggregator: FedAdam, aggregator.lr: 0.01, data.alpha: 0.1, pretrain_rounds: 0}
+    FedYogi: {attack: NoAttack, aggregator: FedYogi, data.alpha: 0.1, pretrain_rounds: 0}
+    FedProx: {attack: NoAttack, aggregator: FedAvg, local.proximal: 0.01, data.alpha: 0.1, pretrain_rounds: 0}
+    WorkerMomentum:
+      {attack: OptimisedALIE, aggregator: WorkerMomentum, aggregator.rule: Median, rounds: 40,
+       data.parties: 20, per_round: 20, attackers_per_round: 4, local.epochs: 1, pretrain_rounds: 0}
+    Without WorkerMomentum:
+      {attack: OptimisedALIE, aggregator: Median, rounds: 40,
+       data.parties: 20, per_round: 20, attackers_per_round: 4, local.epochs: 1, pretrain_rounds: 0}
   rule:
     own: {}
-    FedAvg: {aggregator: FedAvg}
+    FedAvg: {aggregator: FedAvg, local.proximal: 0}
   seed: [0]

@@ -108,7 +108,8 @@ def test_a_target_is_judged_on_shared_seeds_and_scaling_on_its_last_round(attack
 
 def test_the_leaderboard_has_every_aggregator():
     entered = {result.cell.settings.aggregator.class_path for result in results.results_of("leaderboard")}
-    assert entered == {name for name in AGGREGATORS if not name.startswith("Released")}
+    unsuited = {"FedAvgM", "FedAdam", "FedYogi", "WorkerMomentum", "FLDetector", "BackdoorIndicator"}
+    assert entered == {name for name in AGGREGATORS if not name.startswith("Released")} - unsuited
 
 
 def test_every_published_figure_has_a_cell_with_three_seeds():

@@ -7,6 +7,7 @@ from fedqv.aggregators.inspecting.flare import FLARE
 from fedqv.aggregators.inspecting.indicator import BackdoorIndicator
 from fedqv.aggregators.inspecting.zeno import Zeno
 from fedqv.aggregators.quadratic.audited import AuditedFedQV
+from fedqv.aggregators.quadratic.guarded import GuardedFedQV
 from fedqv.aggregators.quadratic.reputation import Reputation
 from fedqv.aggregators.quadratic.vote import FedQV
 from fedqv.aggregators.released import ReleasedFedQV, ReleasedMultiKrum, ReleasedReputation, ReleasedTrimmedMean
@@ -37,7 +38,7 @@ from fedqv.aggregators.wrappers.optimisers import FedAdam, FedAvgM, FedYogi
 from fedqv.aggregators.wrappers.worker_momentum import WorkerMomentum
 
 FAMILIES: dict[str, tuple[type[Aggregator], ...]] = {
-    "Quadratic votes": (FedQV, AuditedFedQV),
+    "Quadratic votes": (FedQV, AuditedFedQV, GuardedFedQV),
     "Means": (FedAvg, SqrtAvg, FixedWeights),
     "By distance": (Krum, MultiKrum, Bulyan, GeometricMedian, DnC, CAF, FLAME, MultiMetrics),
     "By coordinate or by length": (Median, TrimmedMean, NormClipping, CenteredClipping, WeakDP),
@@ -79,6 +80,7 @@ __all__ = [
     "FixedWeights",
     "FoolsGold",
     "GeometricMedian",
+    "GuardedFedQV",
     "Krum",
     "Median",
     "MultiKrum",

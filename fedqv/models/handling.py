@@ -71,4 +71,6 @@ def run_with_features(model: nn.Module, x: Tensor) -> tuple[Tensor, Tensor, nn.M
 def logits_of(model: nn.Module, x: Tensor) -> Tensor:
     """The main logits for a copy of the batch, in the memory format that the model asks for."""
     wants_channels_last = x.ndim == 4 and getattr(model, "channels_last", False)
-    return main_logits(model(x.clone(memory_format=torch.channels_last if wants_channels_last else torch.preserve_format)))
+    return main_logits(
+        model(x.clone(memory_format=torch.channels_last if wants_channels_last else torch.preserve_format))
+    )

@@ -111,6 +111,7 @@ def test_the_indicator_is_planted_and_a_constant_classifier_is_dropped():
         model = nn.Sequential(nn.Linear(30, 64), nn.BatchNorm1d(64), nn.ReLU(), nn.Linear(64, 2))
     rule, start = rules.BackdoorIndicator(samples=60, epochs=60, lr=0.05, anchor=0), flatten(model).parameters
     change = rule.before_round(on_model(model, [0], noise(9, 30), None).server)
+    assert rule.metrics() == {"indicator_acc": 100}
     write(model.parameters(), start + change)
     constant = torch.zeros_like(start).index_fill_(0, torch.tensor(len(start) - 1), 1e3)
     outcome = rule(on_model(model, torch.stack([0 * start, constant, -change]), noise(9, 30), None))

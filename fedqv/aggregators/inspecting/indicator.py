@@ -1,5 +1,7 @@
 """BackdoorIndicator."""
 
+import math
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -28,7 +30,8 @@ class BackdoorIndicator(Aggregator):
     itself, and tests the returned models with them. The others are averaged plainly. It is meant for a trained model.
 
     Li and Dai, "BackdoorIndicator: Leveraging OOD Data for Proactive Backdoor Detection in Federated Learning", USENIX
-    Security 2024. They prefer images from another data set to noise.
+    Security 2024. They prefer images from another data set to noise. The column `indicator_acc` shows whether the
+    task was learnt; if not, lower `anchor` or take a larger model.
 
     Args:
         samples: The number of noise images.
@@ -54,6 +57,10 @@ class BackdoorIndicator(Aggregator):
         self.anchor = between("BackdoorIndicator.anchor", anchor, 0)
         self.threshold = between("BackdoorIndicator.threshold", threshold, 0, 1)
         self._statistics: Tensor | None = None  # Of this round alone, so no checkpoint needs them.
+        self._planted = math.nan
+
+    def metrics(self) -> dict[str, float]:
+        return {"indicator_acc": self._planted}
 
     def before_round(self, server: Server) -> Tensor:
         (x, y), model = self._task(server), server.model().train()
@@ -66,6 +73,8 @@ class BackdoorIndicator(Aggregator):
                     distance = (parameters_to_vector(parameters) - start).norm()
                     (F.cross_entropy(logits_of(model, x[rows]), y[rows]) + self.anchor * distance).backward()
                     optimizer.step()
+        with torch.no_grad():
+            self._planted = 100 * (logits_of(model.eval(), x).argmax(dim=1) == y).double().mean().item()
         trained = flatten(model)
         diverged = not trained.parameters.isfinite().all()
         self._statistics = None if diverged else trained.buffers

@@ -95,12 +95,16 @@ def suspicion(latest: Records, recent: Records, weights: Tensor) -> Tensor:
     """(n,): the distance of each latest record from what is typical of the recent ones, in spreads."""
     deviations = {}
     for name, least in LEAST_SPREADS.items():
-        low, high = shortest_half(getattr(recent, name), weights)
-        spread = max(least, (high - low) / _SHORTEST_HALF_OF_A_NORMAL)
-        deviations[name] = (getattr(latest, name) - (low + high) / 2) / spread
+        deviations[name] = in_spreads(getattr(latest, name), getattr(recent, name), weights, least)
     # Standing further apart, or agreeing more with the model, is no offence.
     offences = deviations["length"], deviations["isolation"].clamp(max=0), deviations["alignment"].clamp(max=0)
     return torch.stack(offences).norm(dim=0).masked_fill(latest.copies, math.inf)
+
+
+def in_spreads(values: Tensor, recent: Tensor, weights: Tensor, least_spread: float) -> Tensor:
+    """The signed distances from the centre of the recent values."""
+    low, high = shortest_half(recent, weights)
+    return (values - (low + high) / 2) / max(least_spread, (high - low) / _SHORTEST_HALF_OF_A_NORMAL)
 
 
 def shortest_half(values: Tensor, weights: Tensor) -> tuple[float, float]:

@@ -81,7 +81,12 @@ class Camouflage(Carrier):
             weights = rehearsed(knowledge, sent, knowledge.score(sent), sizes).weights
             return len(sent) if weights is None else int(weights[: len(sent)].count_nonzero())
 
-        return disguised(max(DOSES, key=accepted))
+        counts: dict[float, int] = {}
+        for dose in DOSES:
+            counts[dose] = accepted(dose)
+            if counts[dose] == len(poison):
+                break
+        return disguised(max(counts, key=counts.__getitem__))
 
 
 def _noise(knowledge: Knowledge) -> Tensor:

@@ -1,0 +1,153 @@
+"""GuardedFedQV: the audited vote, with a server that hunts for triggers."""
+
+from dataclasses import replace
+from typing import Any, Literal, get_args
+
+import torch
+from torch import Tensor
+
+from fedqv.aggregators._guards.arguments import positive
+from fedqv.aggregators._math.matrix import clip_factors, dots, norms, weighted_sum
+from fedqv.aggregators.inspecting._server import server_of
+from fedqv.aggregators.quadratic import audit, hunt
+from fedqv.aggregators.quadratic.audited import CLIP_AT, AuditedFedQV
+from fedqv.aggregators.server import Server
+from fedqv.core.errors import require
+from fedqv.core.randomness import seeded_torch, stream_key
+from fedqv.core.reports import Outcome, Reports
+from fedqv.models.flat import flatten
+from fedqv.models.handling import logits_of
+from fedqv.voting import shares
+
+Step = Literal["search", "unlearning", "habit", "audit", "budget"]
+
+DEBTORS_PART = 0.25
+"""A debtor's weight in the habit, and in the round's reference for lifts."""
+LEAST_SPREAD = 0.5
+"""Of the lifts, in logits."""
+FADING = 0.9
+"""What is left after a round of the evidence against the update that the search looks at."""
+HABIT_HALF_LIFE, REPORTS_TO_TRUST_A_HABIT = 60, 20
+LEAST_HABIT = 0.5
+"""As a share of the typical agreement."""
+
+
+class GuardedFedQV(AuditedFedQV):
+    """`AuditedFedQV` with a server that searches for triggers, unlearns them, and fails the parties that plant them.
+
+    For each class the server keeps looking for the smallest patch, and the faintest veil over the whole input, that
+    force it. A report fails if its model strengthens one of the cheapest far more than the others' do, or if its signs
+    stray from those that updates usually have. The rule knows no trigger, target or count of attackers. It is fedqv's
+    own, and was designed for 200 server samples.
+
+    The search is after Neural Cleanse: Wang et al., "Neural Cleanse: Identifying and Mitigating Backdoor Attacks in
+    Neural Networks", IEEE S&P 2019.
+
+    Args:
+        tolerance: How many spreads a report may lie from the typical one, in the audit and in its lift.
+        without: A step to leave out, for ablations. Without the search there is nothing to unlearn either.
+
+    Examples:
+        >>> from fedqv.testing import toy_models
+        >>> rule, reports = GuardedFedQV(), toy_models([[1, 0, 0], [0, 1, 0], [0, 0, 1], [0, 0, 1]])
+        >>> rule.before_round(reports.server)
+        >>> rule(reports).weights.tolist()
+        [0.5, 0.5, 0.0, 0.0]
+    """
+
+    needs_server_data = True
+
+    def __init__(self, tolerance: float = 4.0, without: Step | None = None) -> None:
+        super().__init__(positive("GuardedFedQV.tolerance", tolerance))
+        steps = get_args(Step)
+        require(without in (None, *steps), f"GuardedFedQV.without must be one of {', '.join(steps)}, not {without!r}")
+        self.without = without
+        self._candidates: hunt.Candidates | None = None
+        nothing, none_yet = torch.zeros(()), torch.zeros(0, dtype=torch.float64)
+        # The mean signs; the recent reports' agreements and lifts; the update that failed worst of late, and how badly.
+        self._memory = {"habit": nothing, "agreements": none_yet, "lifts": none_yet, "worst": nothing, "by": nothing}
+
+    def before_round(self, server: Server) -> None:
+        if self.without == "search":
+            return
+        # Once its carriers are shut out, a trigger fades from the global model, and lives on only in theirs.
+        x, model = server.data.x, server.model(self._memory["worst"]).requires_grad_(False)
+        require(x.is_floating_point(), "GuardedFedQV searches by gradients on the inputs, and this model takes ids")
+        with seeded_torch(stream_key(server.seed, "trigger search", server.round)), torch.enable_grad():
+            known = self._candidates or hunt.Candidates.fresh(x, logits_of(model, x[:2]).shape[1])
+            self._candidates = hunt.search(known, model, x, server.round)
+
+    def aggregate(self, reports: Reports) -> Outcome:
+        outcome = super().aggregate(reports)
+        if self._candidates is None or self.without == "unlearning" or outcome.empty:
+            return outcome
+        server = server_of(reports)
+        model = server.model(outcome.update)
+        before = flatten(model).parameters
+        with seeded_torch(stream_key(reports.seed, "unlearning", reports.round)), torch.enable_grad():
+            hunt.unlearn(self._candidates.suspects(), model, server.data.x)
+        return replace(outcome, update=outcome.update + (flatten(model).parameters - before).nan_to_num(0, 0, 0))
+
+    def metrics(self) -> dict[str, float]:
+        if self._candidates is None:
+            return {}
+        cheapest = self._candidates.cost.argmin()
+        return {
+            "suspected_class": int(self._candidates.target[cheapest]),
+            "trigger_cost": self._candidates.cost.min().item(),
+        }
+
+    def state_dict(self) -> dict[str, Any]:
+        candidates = None if self._candidates is None else self._candidates.columns()
+        return super().state_dict() | {"candidates": candidates, "memory": dict(self._memory)}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        super().load_state_dict(state_dict)
+        self._candidates = None if state_dict["candidates"] is None else hunt.Candidates(**state_dict["candidates"])
+        self._memory = dict(state_dict["memory"])
+
+    def _judge(self, reports: Reports, audited: Tensor, say: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
+        part = torch.where(self._balance(reports.parties) < 0, DEBTORS_PART, 1.0)
+        say = say if say.any() else torch.ones_like(say)
+        lift, habit = self._lift(reports, part, say), self._habit(reports, part, say)
+        passed = (lift <= self.tolerance) & (audited | (self.without == "audit"))
+        return passed & ((habit >= LEAST_HABIT) | (self.without == "habit")), {"lift": lift, "habit": habit}
+
+    def _lift(self, reports: Reports, part: Tensor, say: Tensor) -> Tensor:
+        """(n,): how far each model strengthens the suspect that it strengthens most, in spreads."""
+        gains = torch.zeros_like(reports.sizes)
+        if self._candidates is not None:
+            server = server_of(reports)
+            lifts = hunt.lifts(self._candidates.suspects(), map(server.model, reports.updates), server.data.x)
+            lifts = lifts.nan_to_num(1e9).clamp(-1e9, 1e9)
+            gains = (lifts - torch.tensor([audit.quantile(column, part, 0.25) for column in lifts.T])).amax(dim=1)
+        spreads = audit.in_spreads(gains, self._noted("lifts", gains, len(say)), say, LEAST_SPREAD)
+        self._keep_the_worst(reports, spreads)
+        return spreads
+
+    def _keep_the_worst(self, reports: Reports, spreads: Tensor) -> None:
+        by, row = FADING * self._memory["by"], spreads.argmax()
+        if spreads[row] > by.clamp(min=self.tolerance):
+            lengths = norms(reports.updates)
+            factor = clip_factors(lengths, CLIP_AT * float(lengths.median()))[row]
+            self._memory |= {"worst": (reports.updates[row] * factor).float(), "by": spreads[row].clamp(max=100)}
+        else:
+            self._memory |= {"by": by} | ({} if by > self.tolerance else {"worst": torch.zeros(())})
+
+    def _habit(self, reports: Reports, part: Tensor, say: Tensor) -> Tensor:
+        """(n,): each update's agreement with the usual signs, as a share of the typical one; 1 until that is known."""
+        signs, usual = reports.updates.sign(), self._memory["habit"].expand_as(reports.global_model)
+        telling = usual * usual.abs()
+        agreements = (dots(signs, telling) / norms(usual[None]).square()).nan_to_num(0)
+        kept = 0.5 ** (len(reports) / HABIT_HALF_LIFE)
+        self._memory["habit"] = kept * usual + (1 - kept) * weighted_sum(signs, shares(part))
+        typical = audit.quantile(self._noted("agreements", agreements, len(say)), say, 0.6)
+        is_known = len(say) - len(reports) >= REPORTS_TO_TRUST_A_HABIT and typical > 0
+        return agreements / typical if is_known else torch.ones_like(agreements)
+
+    def _noted(self, name: str, latest: Tensor, count: int) -> Tensor:
+        self._memory[name] = torch.cat([self._memory[name], latest])[-count:]
+        return self._memory[name]
+
+    def _sell_votes(self, parties: Tensor, wanted: Tensor, passed: Tensor) -> Tensor:
+        return wanted * passed if self.without == "budget" else super()._sell_votes(parties, wanted, passed)

@@ -1,0 +1,128 @@
+import copy
+from dataclasses import replace
+
+import pytest
+import torch
+from torch import nn
+
+from fedqv.aggregators import GuardedFedQV, Server
+from fedqv.aggregators.quadratic import hunt
+from fedqv.core.errors import ConfigError
+from fedqv.core.randomness import seeded_torch
+from fedqv.core.samples import Samples
+from fedqv.models.flat import flatten
+from tests.aggregators.helpers import close, noise, reports_of
+from tests.federation.test_own_models import Plain
+from tests.helpers import tables, tiny
+
+# Three classes, each with 16 lit pixels of its own. The last 16 pixels are always dark.
+LABELS = torch.arange(30) % 3
+IMAGES = torch.eye(4)[LABELS].repeat_interleave(16, dim=1).view(30, 1, 8, 8)
+
+
+def network(backdoor=0.0):
+    """The last pixel adds this much to the logit of class 2."""
+    model = nn.Sequential(nn.Flatten(), nn.utils.skip_init(nn.Linear, 64, 3, bias=False))
+    model[1].weight.data = 0.25 * IMAGES[:3].flatten(1)
+    model[1].weight.data[2, -1] = backdoor
+    return model
+
+
+def searched(model):
+    candidates = hunt.Candidates.fresh(IMAGES, 3)
+    with seeded_torch(0):
+        for round in 1, 2, 3:
+            candidates = hunt.search(candidates, model, IMAGES, round)
+    return candidates
+
+
+def test_a_stamp_and_its_price_by_hand():
+    candidates = hunt.Candidates.fresh(torch.zeros(1, 2), classes=1)
+    candidates = replace(candidates, looks=torch.tensor([[[1, 0], [1, 1]], [[0.5, 0.5], [0, 1]]]))
+    x = torch.tensor([[2.0, 6.0]])
+    close(candidates.stamp(x, hunt.span_of(x)), [[6, 6], [2, 6]])
+    close(candidates.price(), [hunt.PATCH_PRICE, hunt.VEIL_PRICE / 2])
+
+
+def test_the_search_finds_the_pixel_and_its_class():
+    patch = searched(network(backdoor=10)).suspects().select(torch.tensor([0]))
+    mask, pattern = patch.looks[0]
+    assert (patch.target, mask.argmax()) == (2, 63)
+    assert mask[63] * pattern[63] > 0.6 and mask[:63].mean() < 0.1
+
+
+def test_a_sweep_reaches_every_class_of_many():
+    model, candidates = nn.Sequential(nn.Flatten(), nn.Linear(64, 60)), hunt.Candidates.fresh(IMAGES, 60)
+    for round in range(1, hunt.SWEEP + 1):
+        assert candidates.cost.isinf().any()
+        candidates = hunt.search(candidates, model, IMAGES, round)
+    assert candidates.cost.isfinite().all()
+
+
+def test_a_lift_by_hand():
+    patch = hunt.Candidates.fresh(IMAGES, 3).select(torch.tensor([2]))
+    patch = replace(patch, looks=torch.stack([torch.eye(64)[-1], torch.ones(64)])[None])
+    close(hunt.lifts(patch, [network(0), network(9)], IMAGES), [[0], [9 - 9 / 3]])
+
+
+def test_unlearning_weakens_what_works_and_leaves_a_clean_model_alone():
+    dirty, clean = network(backdoor=10), network()
+    patch = searched(dirty).suspects().select(torch.tensor([0]))
+    for model in dirty, clean:
+        with seeded_torch(0):
+            hunt.unlearn(patch, model, IMAGES)
+    assert dirty[1].weight[2, -1] < 10 and dirty(IMAGES).argmax(dim=1).equal(LABELS)
+    assert clean[1].weight.equal(network()[1].weight)
+
+
+def play(rule, model, updates, round):
+    server = Server(lambda: copy.deepcopy(model), lambda: Samples(IMAGES, LABELS), round)
+    rule.before_round(server)
+    return rule(reports_of(updates, global_model=flatten(model).parameters, server=server, round=round))
+
+
+@pytest.mark.parametrize(("without", "caught"), [("audit", True), ("search", False)])
+def test_carriers_fail_even_as_a_rounds_majority_and_keep_the_search_on_their_trigger(without, caught):
+    rule = GuardedFedQV(tolerance=4 if caught else 1e9, without=without)
+    for round in 1, 2:
+        updates = 0.01 * noise(10, 192, seed=round)
+        updates[: 6 * (round - 1), -1] += 8
+        outcome = play(rule, network(backdoor=6), updates, round)
+    assert (outcome.weights == 0).tolist() == [caught] * 6 + [False] * 4
+    assert (rule.state_dict()["memory"]["worst"].sum() > 1) == caught
+    assert rule.metrics().get("suspected_class") == (2 if caught else None)
+
+
+@pytest.mark.parametrize(("without", "passes"), [("search", False), ("habit", True)])
+def test_a_negated_update_fails_by_its_signs_though_its_mean_tells_nothing(without, passes):
+    rule, generator = GuardedFedQV(without=without), torch.Generator().manual_seed(0)
+    for round in range(1, 5):
+        # Mostly small steps up, and a few long ones down.
+        updates = torch.where(torch.rand(10, 4000, generator=generator) < 0.8, 1.0, -4.0)
+        updates[0] *= -1 if round == 4 else 1
+        outcome = rule(reports_of(updates, global_model=noise(4000), round=round))
+    assert outcome.details["habit"][0] == pytest.approx(-1, abs=0.1)
+    assert (outcome.weights > 0).tolist() == [passes] + [True] * 9
+
+
+@pytest.mark.parametrize(("without", "forgiven"), [("budget", True), (None, False)])
+def test_only_the_budget_carries_a_failure_into_the_next_round(without, forgiven):
+    rule = GuardedFedQV(without=without)
+    for round, factor in (1, 1e3), (2, 1):
+        updates = noise(10, 4000, seed=round)
+        updates[0] *= factor
+        outcome = rule(reports_of(updates, round=round))
+    assert bool(outcome.weights[0] > 0) == forgiven
+
+
+def test_a_run_resumes_bit_for_bit(tmp_path, capfd):
+    settings = {"aggregator": "GuardedFedQV", "attack": "Backdoor", "model": Plain, "data.server_samples": 50}
+    tiny(tmp_path / "resumed", rounds=5, **settings)
+    [resumed], [straight] = (tiny(tmp_path / out, rounds=7, **settings) for out in ("resumed", "straight"))
+    assert "continues from" in capfd.readouterr().err
+    assert tables(resumed) == tables(straight)
+
+
+def test_an_unknown_step_is_refused():
+    with pytest.raises(ConfigError, match=r"GuardedFedQV\.without must be one of search, "):
+        GuardedFedQV(without="vote")
