@@ -8,6 +8,7 @@ import pytest
 
 from fedqv.aggregators import AGGREGATORS
 from fedqv.attacks import ATTACKS, NoAttack
+from fedqv.config.needs import needs
 from fedqv.config.parse import SECTIONS, setting_hints
 from fedqv.config.settings import Settings
 from fedqv.experiments.launch import plan_runs
@@ -70,3 +71,11 @@ def test_every_method_is_in_its_pages_table(page, catalogue):
     assert [
         name for name in catalogue if f"`{name}`" not in text and not name.startswith(("Released", "NoAttack"))
     ] == []
+
+
+@pytest.mark.parametrize(("page", "catalogue"), [("aggregators", AGGREGATORS), ("attacks", ATTACKS)])
+def test_the_tables_of_needs_are_those_of_the_list_command(page, catalogue):
+    rows = (ROOT / f"docs/{page}.md").read_text().split("| Needs |")[1].split("\n\n")[0].splitlines()[2:]
+    stated = {(row.split("|")[1].strip(), name) for row in rows for name in re.findall(r"`(\w+)`", row)}
+    current = {name: cls for name, cls in catalogue.items() if not name.startswith("Released")}
+    assert stated == {(need, name) for name, cls in current.items() for need in needs(cls)}

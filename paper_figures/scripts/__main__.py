@@ -9,10 +9,12 @@ from paper_figures.scripts import audited, curve_figures, map_figures, published
 from paper_figures.scripts.claims import checks_table, claims, overview
 from paper_figures.scripts.leaderboard import leaderboard
 from paper_figures.scripts.measured import PROTOCOL_NAMES, experiment
+from paper_figures.scripts.methods import methods
 from paper_figures.scripts.pages import refreshed
 
 OUTPUT = Path(__file__).parents[1]
-PAGES = [OUTPUT.parent / page for page in ("README.md", "docs/reproduction.md", "docs/published.md", "docs/audited.md")]
+_IN_DOCS = ("reproduction", "published", "audited", "guarded", "backdoors")
+PAGES = [OUTPUT.parent / "README.md", *(OUTPUT.parent / "docs" / f"{page}.md" for page in _IN_DOCS)]
 FIGURES = [
     map_figures.table1_beside_paper,
     map_figures.figure1_triangle,
@@ -41,7 +43,9 @@ def page_tables() -> dict[str, Table]:
         "first_code": tables.vote_table(experiment("table1_first_code"), ["data", "attack", "method"]),
         "multi_krum": tables.vote_table(experiment("table5_multi_krum"), ["data", "attack", "method"]),
         "false_scores": tables.vote_table(experiment("claim6_false_scores"), ["data", "attack"]),
-        "audited": audited.targets(),
+        "audited": audited.targets("audited", audited.ALLOWED_LOSS),
+        "guarded": audited.targets("guarded", audited.ALLOWED_LOSS_WHEN_GUARDED),
+        "methods": methods(),
         "audited_attacked": audited.attacked(),
         **{f"claim{number}": checks_table(sides) for number, sides in enumerate(judged, 1)},
         **{f"published{number}": published.beside_published(number) for number in published.EXPERIMENTS},

@@ -1,4 +1,4 @@
-"""AuditedFedQV's results, each beside the run that it is to match."""
+"""The results of AuditedFedQV and GuardedFedQV, each beside the run that it is to match."""
 
 from collections import Counter
 from typing import NamedTuple
@@ -9,6 +9,7 @@ from paper_figures.scripts.measured import NOT_RUN, Runs, experiment
 
 MOST_ASR = 10
 ALLOWED_LOSS = {"No attack": 0.5, "Skewed": 2.0, "Long": 0.5}
+ALLOWED_LOSS_WHEN_GUARDED = {"No attack": 1.0, "Skewed": 1.0}
 ALLOWED_LOSS_UNDER_ATTACK = 2.0
 CASE_NAMES = {"Skewed": "No attack, α = 0.3", "Long": "No attack, 500 rounds"}
 
@@ -43,7 +44,9 @@ class Comparison(NamedTuple):
 def comparisons(name: str) -> dict[str, list[Comparison]]:
     """For each case, one for each data set. The reference is FedAvg, without the attackers if there are any."""
     runs, found = experiment(name), {}
-    for (case,), ours in runs.where(method="AuditedFedQV").split("case").items():
+    for (case,), ours in (
+        runs.where(method="GuardedFedQV" if name == "guarded" else "AuditedFedQV").split("case").items()
+    ):
         reference = runs.where(case=f"{case}, FedAvg")
         if ours.values("attack") != ["NoAttack"]:
             reference = runs.where(attack="Absent", malicious=ours.values("malicious")[0])
@@ -51,14 +54,14 @@ def comparisons(name: str) -> dict[str, list[Comparison]]:
     return found
 
 
-def targets() -> Table:
+def targets(name: str, allowed_loss: dict[str, float]) -> Table:
     lines, verdicts = [], Counter[str]()
-    for case, row in comparisons("audited").items():
-        allowed = ALLOWED_LOSS.get(case, ALLOWED_LOSS_UNDER_ATTACK)
+    for case, row in comparisons(name).items():
+        allowed = allowed_loss.get(case, ALLOWED_LOSS_UNDER_ATTACK)
         verdicts.update(each.verdict(allowed) for each in row)
         cells = [each.text() + ", missed" * (each.verdict(allowed) == "missed") for each in row]
         lines.append([CASE_NAMES.get(case, case), f"−{allowed:g}", *cells])
-    runs = experiment("audited")
+    runs = experiment(name)
     counts = ", ".join(f"{verdicts[verdict]} {verdict}" for verdict in ("met", "missed", NOT_RUN))
     return Table(
         ["Case", "Target", *runs.values("data")], lines, notes=[f"Targets: {counts}. Seeds in a cell: {runs.seeds}."]
