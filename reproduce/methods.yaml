@@ -1,6 +1,6 @@
 # Each attack against a defence that its paper beats, and each defence against an attack that its paper stops.
 # Every pair also runs under FedAvg. A case that ends in ", 2" was added after the first fell short; both are shown.
-# About an hour of one core.
+# 71 runs: about an hour of one core.
 data: {name: fashion-mnist, server_samples: 200}
 pretrain_rounds: 100
 rounds: 30

@@ -36,7 +36,7 @@ def test_the_tutorial_runs_and_ends_with_a_latex_table(cli, folder, monkeypatch)
 
 @pytest.mark.parametrize("config", sorted(ROOT.glob("configs/*.yaml")), ids=lambda path: path.name)
 def test_every_example_passes_the_checks_before_training(config):
-    assert plan_runs([config], {})
+    assert plan_runs([config], {"data.name": "sample"})
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)

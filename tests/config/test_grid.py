@@ -28,6 +28,7 @@ def test_the_defaults_are_the_contracts():
     assert [config[key] for key in ("rounds", "seed", "per_round", "malicious", "out")] == [100, 0, 10, 0.3, "runs"]
     assert [config["data"][key] for key in ("name", "parties", "alpha")] == ["sample", 100, 0.9]
     assert [config["local"].pop(key) for key in ("drop_last", "repeatable")] == [False, True]
+    assert [config["local"].pop(key) for key in ("weight_decay", "proximal")] == [0, 0]
     assert config["local"] == {"epochs": 5, "batch_size": 10, "lr": 0.01, "momentum": 0.5, "precision": "32-true"}
     assert [config[key]["class_path"] for key in ("model", "aggregator", "attack")] == ["cnn", "FedQV", "NoAttack"]
     assert only({"data.name": "cifar10"}).model.class_path == "resnet18"
@@ -36,10 +37,11 @@ def test_the_defaults_are_the_contracts():
 @pytest.mark.parametrize("file", sorted([*ROOT.glob("reproduce/*.yaml"), *ROOT.glob("configs/*.yaml")]), ids=str)
 def test_every_shipped_config_expands_to_distinct_runs_that_survive_being_written_down(file):
     cells = expand([file])
-    assert len({str(recipe(cell.settings)) for cell in cells}) == len(cells)
+    distinct = len({str(recipe(cell.settings)) for cell in cells})
+    assert distinct == len(cells) or file.name == "methods.yaml"  # Its cases share their runs under FedAvg.
     assert parse_config(to_config(cells[-1].settings)) == cells[-1].settings
     if file.parent.name == "reproduce":
-        assert f"# {len(cells)} runs" in file.read_text()
+        assert f"# {distinct} runs" in file.read_text()
 
 
 def test_a_flag_pins_its_axis():

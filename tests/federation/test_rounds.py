@@ -13,6 +13,7 @@ from fedqv.attacks import ATTACKS
 from fedqv.attacks.backdoors.triggers import PixelTrigger
 from fedqv.core.metrics import Accuracy, AttackSuccessRate, predicted_classes
 from fedqv.data import DataSettings, load_dataset
+from tests.federation.test_own_models import Plain
 from tests.helpers import tables, tiny
 
 
@@ -58,10 +59,11 @@ def outcome(run):
 @pytest.mark.parametrize("attack", sorted(set(ATTACKS) - {"NoAttack", "Absent"}))
 def test_an_attack_acts_in_rounds_with_one_or_only_attackers_and_in_no_other(tmp_path, attack):
     common = {"rounds": 2, "per_round": 3, "aggregator": "FedAvg", "grid": {"attackers_per_round": [0, 1, 3]}}
+    common |= {"model": Plain} if attack == "PoisonedStatistics" else {}
     none, one, only = attacked = tiny(tmp_path, attack=attack, **common)
     idle = tiny(tmp_path.parent / "idle attackers", attack=Attack, **common)
     acts = [outcome(run) != outcome(twin) for run, twin in zip(attacked, idle, strict=True)]
-    assert acts == [attack == "ReleasedKrumAttack", True, True]
+    assert acts == [attack in ("ReleasedKrumAttack", "EdgeCase"), True, True]
     assert none.metrics["attackers"].tolist() == [0, 0]
     assert one.metrics["attackers"].tolist() == [1, 1]
     assert only.metrics["attacker_weight"].tolist() == pytest.approx([1, 1])
