@@ -38,12 +38,12 @@ class AttackersMeans:
     round: int
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
-        # An attack that copies its scene must not copy the data set.
+        # An attack that copies its scene or its model must not copy the data set.
         return self
 
     def copy(self) -> nn.Module:
         """The global model, in the modes that its author set."""
-        return WithNormalisation(duplicate(self.global_model), self.federated.normalise)
+        return WithNormalisation(duplicate(self.global_model), self._normalise)
 
     def model(self) -> nn.Module:
         return self.copy().eval()
@@ -61,3 +61,6 @@ class AttackersMeans:
     def key(self, party: int) -> int:
         """The one that the engine would have got."""
         return stream_key(self.settings.seed, "party training", self.round, party)
+
+    def _normalise(self, x: Tensor) -> Tensor:
+        return self.federated.normalise(x)

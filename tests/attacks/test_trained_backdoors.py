@@ -183,3 +183,11 @@ def test_layers_are_dropped_while_the_rehearsal_fails_and_the_rest_is_the_clean_
     attack._backdoored, attack._critical = torch.full((3,), 8.0), [2, 0]
     knowledge = replace(knowledge, own=replace(knowledge.own, layers=(1, 1, 1)), probe=probe)
     assert attack.poison_updates(knowledge).tolist() == [expected] * 2
+
+
+def test_a_copy_of_the_attackers_model_does_not_copy_the_data():
+    federation, _, scene = first_round(attacks.PGD())
+    copied = {}
+    twin = copy.deepcopy(scene.model(), copied)
+    assert id(federation.data) not in copied
+    assert twin(federation.data.test.x[:2]).equal(scene.model()(federation.data.test.x[:2]))
