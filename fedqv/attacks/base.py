@@ -105,14 +105,6 @@ class Attack(RemembersArguments):
     def use_normalisation(self, mean: Tensor, std: Tensor) -> None:
         """Told once, before round 1, that the model is given (x − mean) / std."""
 
-    def withhold(self, training: Samples) -> Tensor | None:
-        """Before round 1: (samples,) bool, those of all training samples that no party, nor the server, shall hold."""
-        return None
-
-    def victims(self, held_out: Samples) -> Samples | None:
-        """What the success rate is measured on, in place of all test or validation samples. The trigger stamps it."""
-        return None
-
     def poison_data(self, samples: Samples, party: int, scene: Scene) -> Samples:
         """What one attacker trains on. Pixels are on the [0, 1] scale."""
         return samples

@@ -35,6 +35,14 @@ class TrainingAttack(Attack):
     project_every: int = 1
     """`project` follows every so many steps, and each epoch's last."""
 
+    def withhold(self, training: Samples) -> Tensor | None:
+        """Before round 1: (samples,) bool, those of all training samples that no party, nor the server, shall hold."""
+        return None
+
+    def victims(self, held_out: Samples) -> Samples | None:
+        """What the success rate is measured on, in place of all test or validation samples. The trigger stamps it."""
+        return None
+
     def begin_round(self, scene: Scene) -> None:
         """Called before the attackers train, to learn a trigger for example."""
 

@@ -37,11 +37,11 @@ class Adversary:
         self._call("use_normalisation", *(moment.clone() for moment in data.moments))
         if self.withholds:  # Spares the others a copy of the data set.
             training = data.training
-            if (mask := self._call("withhold", training)) is not None:
+            if (mask := self._call_payload("withhold", training)) is not None:
                 data.withhold(self._checked("withhold", mask, training.y.shape, torch.bool))
 
     def victims(self, held_out: Samples) -> Samples | None:
-        own = self._call("victims", held_out)
+        own = self._call_payload("victims", held_out)
         return None if own is None else self._checked_samples("victims", own, held_out)
 
     def acting(self, parties: list[int], round: int) -> Tensor:
@@ -65,7 +65,7 @@ class Adversary:
 
     @property
     def withholds(self) -> bool:
-        return type(self.payload).withhold is not Attack.withhold
+        return isinstance(self.payload, TrainingAttack) and type(self.payload).withhold is not TrainingAttack.withhold
 
     @property
     def learns_trigger(self) -> bool:
@@ -76,10 +76,9 @@ class Adversary:
         return isinstance(self.payload, TrainingAttack) and self.payload.trains_itself
 
     def begin_round(self, scene: Scene, acting: Tensor) -> None:
-        if isinstance(self.payload, TrainingAttack) and acting.any():
-            key = stream_key(scene.seed, "attackers' preparation", scene.round)
-            with seeded_globals(key), blame(f"{type(self.payload).__name__}.begin_round"):
-                self.payload.begin_round(scene)
+        if acting.any():
+            with seeded_globals(stream_key(scene.seed, "attackers' preparation", scene.round)):
+                self._call_payload("begin_round", scene)
 
     def train(self, means: AttackersMeans, party: int, scene: Scene) -> Trained:
         """One attacker's row, by the attack's own training."""
@@ -142,6 +141,13 @@ class Adversary:
     def _call(self, hook: str, *arguments: Any) -> Any:
         with blame(self._name(hook)):
             return getattr(self.attack, hook)(*arguments)
+
+    def _call_payload(self, hook: str, *arguments: Any) -> Any:
+        """A hook of TrainingAttack. Another attack may use its name for something else."""
+        if not isinstance(self.payload, TrainingAttack):
+            return None
+        with blame(f"{type(self.payload).__name__}.{hook}"):
+            return getattr(self.payload, hook)(*arguments)
 
     def _checked(self, hook: str, result: Any, shape: tuple[int, ...], dtype: torch.dtype) -> Tensor:
         if not isinstance(result, Tensor) or result.shape != shape:

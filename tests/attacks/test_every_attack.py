@@ -70,7 +70,8 @@ def test_leaves_inputs_and_global_generators_alone(build, attackers, honest):
 
     before, attack = everything(), build()
     attack.check((1, 28, 28), 10)
-    attack.withhold(make_classes())
+    if isinstance(attack, attacks.TrainingAttack):
+        attack.withhold(make_classes())
     attack.poison_data(samples, 0, scene)
     attack.gradient_mask(scene)
     play(attack, knowledge)

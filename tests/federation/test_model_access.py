@@ -195,3 +195,11 @@ def test_reports_can_be_copied_and_saved(folder):
     tiny("runs", aggregator=Saves, rounds=1)
     reports = torch.load("reports.pt", weights_only=False)
     assert (len(reports), reports.server) == (5, None)
+
+
+class HasItsOwnNames(Attack):
+    victims, withhold = (3, 5), 0.5
+
+
+def test_a_plain_attack_may_use_the_names_of_training_hooks():
+    check_attack(HasItsOwnNames())

@@ -34,12 +34,6 @@ class Carrier(Attack):
         self.attack.use_normalisation(mean, std)
         self.trigger = self.attack.trigger
 
-    def withhold(self, training: Samples) -> Tensor | None:
-        return self.attack.withhold(training)
-
-    def victims(self, held_out: Samples) -> Samples | None:
-        return self.attack.victims(held_out)
-
     def poison_data(self, samples: Samples, party: int, scene: Scene) -> Samples:
         return self.attack.poison_data(samples, party, scene)
 
