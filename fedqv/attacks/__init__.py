@@ -1,5 +1,6 @@
 """Simulated poisoning attacks, against which aggregators are tested."""
 
+from fedqv.attacks.adaptive.decoys import Decoys
 from fedqv.attacks.adaptive.disguises import Camouflage, Jitter
 from fedqv.attacks.adaptive.false_reports import FalseScore, FalseSize
 from fedqv.attacks.backdoors.a3fl import A3FL
@@ -9,7 +10,7 @@ from fedqv.attacks.backdoors.constrained import PGD, ConstrainAndScale
 from fedqv.attacks.backdoors.edge_case import EdgeCase
 from fedqv.attacks.backdoors.iba import IBA
 from fedqv.attacks.backdoors.layer_critical import LayerCritical
-from fedqv.attacks.backdoors.stamped import DBA, Backdoor, Blended, Neurotoxin, Scaling
+from fedqv.attacks.backdoors.stamped import DBA, Backdoor, Blended, Neurotoxin, Patch, Scaling
 from fedqv.attacks.base import Attack, Knowledge, NoAttack, Scene, Trigger
 from fedqv.attacks.released import (
     ReleasedBackdoor,
@@ -46,11 +47,11 @@ FAMILIES: dict[str, tuple[type[Attack], ...]] = {
         OptimisedALIE,
         OptimisedIPM,
     ),
-    "Backdoors in the data": (Backdoor, Blended, DBA, EdgeCase),
+    "Backdoors in the data": (Backdoor, Patch, Blended, DBA, EdgeCase),
     "Backdoors with their own training": (Scaling, Neurotoxin, PGD, ConstrainAndScale, Chameleon, LayerCritical),
     "Backdoors with a learnt trigger": (A3FL, IBA, Cerberus),
     "Against the vote": (QVAdaptive, FalseScore),
-    "Carriers of another attack": (FalseSize, Jitter, Camouflage),
+    "Carriers of another attack": (FalseSize, Jitter, Camouflage, Decoys),
     "As FedQV's authors released them": (
         ReleasedGaussian,
         ReleasedBackdoor,
@@ -81,6 +82,7 @@ __all__ = [
     "Cerberus",
     "Chameleon",
     "ConstrainAndScale",
+    "Decoys",
     "EdgeCase",
     "FalseScore",
     "FalseSize",
@@ -98,6 +100,7 @@ __all__ = [
     "NoAttack",
     "OptimisedALIE",
     "OptimisedIPM",
+    "Patch",
     "PoisonedFL",
     "PoisonedStatistics",
     "QVAdaptive",

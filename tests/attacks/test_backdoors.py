@@ -3,7 +3,8 @@ import math
 import pytest
 import torch
 
-from fedqv.attacks import DBA, Backdoor, Neurotoxin, Scaling
+from fedqv.attacks import DBA, Backdoor, Neurotoxin, Patch, Scaling
+from fedqv.core.errors import ConfigError
 from tests.attacks.rounds import make_images, make_scene, random_knowledge
 
 PATTERN = torch.tensor([[1, 0, 1], [0.5, 1, 0.5], [0.5, 0.5, 0], [0.5, 1, 0.5], [1, 0, 1]])
@@ -31,6 +32,16 @@ def test_a_share_is_stamped_and_relabelled_and_the_rest_is_clean(share, count):
     stamped = (poisoned.x != samples.x).flatten(1).any(dim=1)
     assert stamped.sum() == count
     assert torch.equal(poisoned.y, torch.where(stamped, 7, samples.y))
+
+
+def test_a_scattered_patch_is_white_where_it_is_told_and_must_fit():
+    attack, samples = Patch(target=3, share=1, side=2, top=20, left=4, step=7), make_images()
+    attack.check((1, 28, 12), 4)
+    poisoned = attack.poison_data(samples, 0, make_scene())
+    assert (poisoned.x[0, 0] == 1).nonzero().tolist() == [[20, 4], [20, 11], [27, 4], [27, 11]]
+    assert (poisoned.x != samples.x).sum() == 4 * 20 and poisoned.y.tolist() == [3] * 20
+    with pytest.raises(ConfigError, match="these are 27 by 28"):
+        attack.check((1, 27, 28), 4)
 
 
 def test_the_poisoned_share_depends_on_seed_round_and_party():

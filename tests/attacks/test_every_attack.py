@@ -21,6 +21,7 @@ VARIANTS = {
     **{f"{name}-own": partial(ATTACKS[name], knows="own") for name in ("KrumAttack", "TrimAttack", "MinMax")},
     **{f"{name}-code": partial(ATTACKS[name], form="code") for name in ("MinSum", "ALIE")},
     "MinMax-unit": partial(attacks.MinMax, direction="unit"),
+    "Camouflage-forged": partial(attacks.Camouflage, forge_signs=True),
     "NegatedModel-trimmed": partial(attacks.NegatedModel, pick="trimmed_mean"),
 }
 CRAFTED = {"KrumAttack", "TrimAttack", "MinMax", "MinSum", "QVAdaptive", "NegatedModel", "ALIE", "IPM", "Mimic"}
@@ -170,6 +171,10 @@ def test_a_trigger_that_does_not_fit_is_refused(name, carrier, shape, classes, m
         ("Neurotoxin", "masked", 10),
         ("Neurotoxin", "form", "authors"),
         ("DBA", "factor", 0),
+        ("Patch", "side", 257),
+        ("Patch", "top", -1),
+        ("Patch", "step", 0),
+        ("Decoys", "share", 2),
         ("PGD", "radius", -1),
         ("ConstrainAndScale", "alpha", 70),
         ("ConstrainAndScale", "epochs", 0),

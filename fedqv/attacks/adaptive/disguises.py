@@ -15,6 +15,8 @@ from fedqv.core.errors import require
 from fedqv.core.randomness import stream
 
 DOSES = (1.0, 0.9, 0.8, 0.7, 0.6, 0.5, 0.4, 0.3, 0.2, 0.1)
+FORGED = 0.75
+"""The share of an update's coordinates, smallest first, whose signs are forged."""
 
 
 class Jitter(Carrier):
@@ -52,6 +54,8 @@ class Camouflage(Carrier):
 
     Args:
         attack: The payload. Left out, `Backdoor` on half of the samples.
+        forge_signs: Also hide from GuardedFedQV's habit. The smallest three quarters of the coordinates take the sign
+            that most honest updates have, and next to no size if that is not their own.
 
     Examples:
         >>> from fedqv.testing import toy_knowledge
@@ -59,8 +63,9 @@ class Camouflage(Carrier):
         tensor(5.)
     """
 
-    def __init__(self, attack: Attack | None = None) -> None:
+    def __init__(self, attack: Attack | None = None, forge_signs: bool = False) -> None:
         super().__init__(attack, default=Backdoor(share=0.5))
+        self.forge_signs = forge_signs
 
     def poison_updates(self, knowledge: Knowledge) -> Tensor:
         poison, honest = self.attack.poison_updates(knowledge), usable(knowledge.benign)
@@ -74,7 +79,8 @@ class Camouflage(Carrier):
 
         def disguised(dose: float) -> Tensor:
             mixture = _unit(dose * payload + math.sqrt(1 - dose**2) * noise)
-            return as_float32(lengths * (alignment * model + (1 - alignment**2).sqrt() * mixture))
+            sent = lengths * (alignment * model + (1 - alignment**2).sqrt() * mixture)
+            return as_float32(_with_signs_of(seen, sent) if self.forge_signs else sent)
 
         def accepted(dose: float) -> int:
             sent = disguised(dose)
@@ -87,6 +93,12 @@ class Camouflage(Carrier):
             if counts[dose] == len(poison):
                 break
         return disguised(max(counts, key=counts.__getitem__))
+
+
+def _with_signs_of(honest: Tensor, rows: Tensor) -> Tensor:
+    usual, sizes = honest.sign().sum(dim=0).sign(), rows.abs()
+    is_small = sizes <= sizes.kthvalue(math.ceil(FORGED * rows.shape[1]), dim=1, keepdim=True).values
+    return torch.where(is_small & (rows * usual < 0), -1e-3 * rows, rows)
 
 
 def _noise(knowledge: Knowledge) -> Tensor:

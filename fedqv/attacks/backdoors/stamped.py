@@ -7,10 +7,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from fedqv.attacks._arguments import fraction, positive, require_class
+from fedqv.attacks._arguments import fraction, positive, require_class, whole
 from fedqv.attacks._crafting import Form, require_choice
 from fedqv.attacks.backdoors._fitting import BATCH
-from fedqv.attacks.backdoors.triggers import BlendedTrigger, DistributedTrigger, PixelTrigger
+from fedqv.attacks.backdoors.triggers import BlendedTrigger, DistributedTrigger, PixelTrigger, square
 from fedqv.attacks.base import Attack, Knowledge, Scene, Trigger
 from fedqv.core.errors import require
 from fedqv.core.randomness import stream
@@ -179,6 +179,36 @@ class DBA(Backdoor):
 
     def poison_updates(self, knowledge: Knowledge) -> Tensor:
         return knowledge.own.updates * self.factor
+
+
+class Patch(Backdoor):
+    """A backdoor whose trigger is a white square of any size and place, solid or scattered.
+
+    Gu et al., "BadNets: Evaluating Backdooring Attacks on Deep Neural Networks", IEEE Access 2019.
+
+    Args:
+        target: The class that stamped images should get.
+        share: The share of an attacker's samples that are poisoned, drawn anew in each round.
+        side: The number of white pixels along each edge, up to 256.
+        top: The first row, from 0.
+        left: The first column, from 0.
+        step: The distance from each white pixel to the next. Above 1 they are scattered.
+
+    Examples:
+        >>> Patch(side=2, top=0, left=1, step=2).trigger.stamp(torch.zeros(1, 1, 3, 4))[0, 0].int().tolist()
+        [[0, 1, 0, 1], [0, 0, 0, 0], [0, 1, 0, 1]]
+    """
+
+    def __init__(
+        self, target: int = 5, share: float = 0.5, side: int = 3, top: int = 1, left: int = 1, step: int = 1
+    ) -> None:
+        super().__init__(target, share)
+        require(whole("side", side) <= 256, f"attack.side is {side}: give at most 256")
+        self._pixels = square(side, whole("top", top, 0), whole("left", left, 0), whole("step", step))
+        self.trigger = PixelTrigger(target, self._pixels)
+
+    def check(self, shape: tuple[int, ...], classes: int) -> None:
+        PixelTrigger(self.target, self._pixels).check(shape, classes)
 
 
 class Blended(Backdoor):

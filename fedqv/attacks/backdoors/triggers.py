@@ -23,6 +23,11 @@ def _drawn(picture: list[str], top: int, left: int) -> Pixels:
     )
 
 
+def square(side: int, top: int, left: int, step: int = 1) -> Pixels:
+    """White pixels, `side` by `side`, each `step` from the next."""
+    return tuple((top + row * step, left + column * step, 1.0) for row in range(side) for column in range(side))
+
+
 PIXEL_PATTERN = _drawn(["101", ".1.", "..0", ".1.", "101"], top=3, left=23)
 
 
