@@ -6,11 +6,12 @@ import torch
 from torch import nn
 
 from fedqv.aggregators import GuardedFedQV, Server
-from fedqv.aggregators.quadratic import hunt
+from fedqv.aggregators.quadratic import guarded, hunt
 from fedqv.core.errors import ConfigError
 from fedqv.core.randomness import seeded_torch
 from fedqv.core.samples import Samples
 from fedqv.models.flat import flatten
+from fedqv.testing import toy_models
 from tests.aggregators.helpers import close, noise, reports_of
 from tests.federation.test_own_models import Plain
 from tests.helpers import tables, tiny
@@ -18,6 +19,8 @@ from tests.helpers import tables, tiny
 # Three classes, each with 16 lit pixels of its own. The last 16 pixels are always dark.
 LABELS = torch.arange(30) % 3
 IMAGES = torch.eye(4)[LABELS].repeat_interleave(16, dim=1).view(30, 1, 8, 8)
+# Its inputs are all zero, so no update of its 4,000 weights has a slope.
+LEVEL = Server(lambda: nn.Linear(1000, 4, bias=False), lambda: Samples(torch.zeros(3, 1000), LABELS[:3]))
 
 
 def network(backdoor=0.0):
@@ -75,6 +78,23 @@ def test_unlearning_weakens_what_works_and_leaves_a_clean_model_alone():
     assert clean[1].weight.equal(network()[1].weight)
 
 
+@pytest.mark.parametrize(("cost", "unlearnt"), [(0.69, True), (0.71, False)])
+def test_a_trigger_that_works_is_unlearnt_only_if_it_is_cheap(cost, unlearnt):
+    model = network(backdoor=10)
+    patch = searched(model).suspects().select(torch.tensor([0]))
+    with seeded_torch(0):
+        hunt.unlearn(replace(patch, cost=torch.tensor([cost])), model, IMAGES)
+    assert bool(model[1].weight[2, -1] < 10) == unlearnt
+
+
+@pytest.mark.parametrize(("without", "slopes", "weights"), [(None, [-2, 1], [1, 0]), ("slope", [0, 0], [0.5, 0.5])])
+def test_a_slope_by_hand(without, slopes, weights):
+    # Three equal logits and label 0 give a gradient of (−2, 1, 1) / 3.
+    outcome = GuardedFedQV(without=without)(toy_models([[1, 0, 0], [0, 1, 0]]))
+    close(outcome.details["slope"] * 6**0.5, slopes)
+    close(outcome.weights, weights)
+
+
 def play(rule, model, updates, round):
     server = Server(lambda: copy.deepcopy(model), lambda: Samples(IMAGES, LABELS), round)
     rule.before_round(server)
@@ -82,7 +102,8 @@ def play(rule, model, updates, round):
 
 
 @pytest.mark.parametrize(("without", "caught"), [("audit", True), ("search", False)])
-def test_carriers_fail_even_as_a_rounds_majority_and_keep_the_search_on_their_trigger(without, caught):
+def test_carriers_fail_even_as_a_rounds_majority_and_keep_the_search_on_their_trigger(without, caught, monkeypatch):
+    monkeypatch.setattr(guarded, "MOST_SLOPE", 1)
     rule = GuardedFedQV(tolerance=4 if caught else 1e9, without=without)
     for round in 1, 2:
         updates = 0.01 * noise(10, 192, seed=round)
@@ -100,7 +121,7 @@ def test_a_negated_update_fails_by_its_signs_though_its_mean_tells_nothing(witho
         # Mostly small steps up, and a few long ones down.
         updates = torch.where(torch.rand(10, 4000, generator=generator) < 0.8, 1.0, -4.0)
         updates[0] *= -1 if round == 4 else 1
-        outcome = rule(reports_of(updates, global_model=noise(4000), round=round))
+        outcome = rule(reports_of(updates, global_model=noise(4000), round=round, server=LEVEL))
     assert outcome.details["habit"][0] == pytest.approx(-1, abs=0.1)
     assert (outcome.weights > 0).tolist() == [passes] + [True] * 9
 
@@ -111,7 +132,7 @@ def test_only_the_budget_carries_a_failure_into_the_next_round(without, forgiven
     for round, factor in (1, 1e3), (2, 1):
         updates = noise(10, 4000, seed=round)
         updates[0] *= factor
-        outcome = rule(reports_of(updates, round=round))
+        outcome = rule(reports_of(updates, round=round, server=LEVEL))
     assert bool(outcome.weights[0] > 0) == forgiven
 
 

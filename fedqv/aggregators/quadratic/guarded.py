@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any, Literal, get_args
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from fedqv.aggregators._guards.arguments import positive
@@ -15,11 +16,11 @@ from fedqv.aggregators.server import Server
 from fedqv.core.errors import require
 from fedqv.core.randomness import seeded_torch, stream_key
 from fedqv.core.reports import Outcome, Reports
-from fedqv.models.flat import flatten
+from fedqv.models.flat import flatten, join, trainable
 from fedqv.models.handling import logits_of
 from fedqv.voting import shares
 
-Step = Literal["search", "unlearning", "habit", "audit", "budget"]
+Step = Literal["search", "unlearning", "habit", "slope", "audit", "budget"]
 
 DEBTORS_PART = 0.25
 """A debtor's weight in the habit, and in the round's reference for lifts."""
@@ -30,15 +31,17 @@ FADING = 0.9
 HABIT_HALF_LIFE, REPORTS_TO_TRUST_A_HABIT = 60, 20
 LEAST_HABIT = 0.5
 """As a share of the typical agreement."""
+MOST_SLOPE = 0.05
+"""The cosine between an update and the gradient of the server's loss."""
 
 
 class GuardedFedQV(AuditedFedQV):
     """`AuditedFedQV` with a server that searches for triggers, unlearns them, and fails the parties that plant them.
 
     For each class the server keeps looking for the smallest patch, and the faintest veil over the whole input, that
-    force it. A report fails if its model strengthens one of the cheapest far more than the others' do, or if its signs
-    stray from those that updates usually have. The rule knows no trigger, target or count of attackers. It is fedqv's
-    own, and was designed for 200 server samples.
+    force it. A report fails if its model strengthens one of the cheapest far more than the others' do, if its signs
+    stray from those that updates usually have, or if it leads uphill on the server's loss. The rule knows no trigger,
+    target or count of attackers. It is fedqv's own, and was designed for 200 server samples.
 
     The search is after Neural Cleanse: Wang et al., "Neural Cleanse: Identifying and Mitigating Backdoor Attacks in
     Neural Networks", IEEE S&P 2019.
@@ -49,10 +52,10 @@ class GuardedFedQV(AuditedFedQV):
 
     Examples:
         >>> from fedqv.testing import toy_models
-        >>> rule, reports = GuardedFedQV(), toy_models([[1, 0, 0], [0, 1, 0], [0, 0, 1], [0, 0, 1]])
+        >>> rule, reports = GuardedFedQV(), toy_models([[1, 0, 0], [0, 1, 0]])  # The second favours a wrong class.
         >>> rule.before_round(reports.server)
         >>> rule(reports).weights.tolist()
-        [0.5, 0.5, 0.0, 0.0]
+        [1.0, 0.0]
     """
 
     needs_server_data = True
@@ -109,9 +112,21 @@ class GuardedFedQV(AuditedFedQV):
     def _judge(self, reports: Reports, audited: Tensor, say: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
         part = torch.where(self._balance(reports.parties) < 0, DEBTORS_PART, 1.0)
         say = say if say.any() else torch.ones_like(say)
-        lift, habit = self._lift(reports, part, say), self._habit(reports, part, say)
-        passed = (lift <= self.tolerance) & (audited | (self.without == "audit"))
-        return passed & ((habit >= LEAST_HABIT) | (self.without == "habit")), {"lift": lift, "habit": habit}
+        lift, habit, slope = self._lift(reports, part, say), self._habit(reports, part, say), self._slope(reports)
+        passed = (lift <= self.tolerance) & (slope <= MOST_SLOPE) & (audited | (self.without == "audit"))
+        passed &= (habit >= LEAST_HABIT) | (self.without == "habit")
+        return passed, {"lift": lift, "habit": habit, "slope": slope}
+
+    def _slope(self, reports: Reports) -> Tensor:
+        """(n,): the cosine between each update and the gradient of the loss on the server's samples."""
+        if self.without == "slope":
+            return torch.zeros_like(reports.sizes)
+        server = server_of(reports)
+        model, (x, y) = server.model(), server.data
+        with torch.enable_grad():
+            loss = F.cross_entropy(logits_of(model, x), y)
+            uphill = join(torch.autograd.grad(loss, trainable(model), materialize_grads=True), torch.float32)
+        return (dots(reports.updates, uphill) / (norms(reports.updates) * norms(uphill[None]))).nan_to_num(0, 0, 0)
 
     def _lift(self, reports: Reports, part: Tensor, say: Tensor) -> Tensor:
         """(n,): how far each model strengthens the suspect that it strengthens most, in spreads."""

@@ -22,6 +22,8 @@ SUSPECTS = 2
 """How many of each kind the parties are tested with."""
 TEST_IMAGES = 24
 REPAIR_STEPS, REPAIR_IMAGES, REPAIR_RATE, REPAIR_CLIP = 10, 24, 0.02, 2.0
+DEAREST_BACKDOOR = 0.7
+"""In nats. Every model has dearer triggers of its own, and unlearning those only costs accuracy."""
 WORKS_FROM = 0.3
 """A suspect is unlearnt if it takes this share of the other classes' samples to its own."""
 
@@ -100,8 +102,10 @@ def search(candidates: Candidates, model: nn.Module, x: Tensor, round: int) -> C
 
 
 def unlearn(suspects: Candidates, model: nn.Module, x: Tensor) -> None:
-    """Train the model to answer with the suspects that work on it as it does without."""
-    span = span_of(x)
+    """Train the model to answer with the cheap suspects that work on it as it does without."""
+    suspects, span = suspects.select(suspects.cost < DEAREST_BACKDOOR), span_of(x)
+    if not len(suspects.cost):
+        return
     with torch.no_grad():
         answers = logits_of(model, x).softmax(dim=1)
         stamped = logits_of(model, suspects.stamp(x[:TEST_IMAGES], span)).argmax(dim=1).view(len(suspects.cost), -1)
