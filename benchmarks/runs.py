@@ -1,6 +1,6 @@
 """Whole commands: time, the share spent outside training, memory, workers, and growth with the federation.
 
-python -m benchmarks.runs [whole] [workers] [growth] [cifar10]
+python -m benchmarks.runs [whole] [workers] [growth] [guarded] [cifar10]
 """
 
 import argparse
@@ -67,6 +67,16 @@ def growth() -> None:
         print(f"10 rounds, {per_round:>3} of {parties:>4} parties:", measure(*flags))
 
 
+def guarded() -> None:
+    for data in "fashion-mnist", "femnist":
+        flags = ["--data.name", data, "--data.server_samples", "200", "--attack", "Backdoor", "--attack.share", "0.5"]
+        audited, ours = (
+            measure(*flags, "--aggregator", rule, "--workers", "1").run_seconds
+            for rule in ("AuditedFedQV", "GuardedFedQV")
+        )
+        print(f"{data}: AuditedFedQV {audited:.1f} s, GuardedFedQV {ours:.1f} s, {ours / audited:.2f}× as long")
+
+
 def cifar10() -> None:
     for attack in "Backdoor", "MinMax":
         flags = ["--data.name", "cifar10", "--local.drop_last", "true", "--attack", attack, "--seed", "1"]
@@ -74,7 +84,7 @@ def cifar10() -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (whole, workers, growth, cifar10)}
+    parts = {part.__name__: part for part in (whole, workers, growth, guarded, cifar10)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts))
     names = parser.parse_args().parts

@@ -1,11 +1,21 @@
 # Every rule that suits a run from scratch with 10 parties in 100, on Fashion-MNIST.
 # A rule that asks is told to expect 3 attackers in 10; Bulyan allows only 1.
-# 216 runs: about three hours of one core.
+# leaderboard_search.yaml picks the arguments. 370 runs: about six hours of one core.
 data:
   name: fashion-mnist
 malicious: 0.3
 grid:
-  attack: [NoAttack, LabelFlip, Backdoor, TrimAttack, MinMax, ALIE]
+  attack:
+    No attack: {attack: NoAttack}
+    LabelFlip: {attack: LabelFlip}
+    TrimAttack: {attack: TrimAttack}
+    MinMax: {attack: MinMax}
+    ALIE: {attack: ALIE}
+    SignFlip: {attack: SignFlip}
+    PoisonedFL: {attack: PoisonedFL}
+    Backdoor: {attack: Backdoor}
+    Backdoor on half: {attack: Backdoor, attack.share: 0.5}
+    Blended: {attack: Blended}
   rule:
     AuditedFedQV: {aggregator: AuditedFedQV}
     GuardedFedQV: {aggregator: GuardedFedQV, data.server_samples: 200}
@@ -24,7 +34,8 @@ grid:
     # The default radius of 10 is too wide to clip this model's honest updates.
     CenteredClipping, radius 1: {aggregator: CenteredClipping, aggregator.radius: 1}
     Reputation: {aggregator: Reputation}
-    FLTrust: {aggregator: FLTrust, data.server_samples: 100}
+    FLTrust: {aggregator: FLTrust, data.server_samples: 200}
+    FLTrust, 100 samples: {aggregator: FLTrust, data.server_samples: 100}
     FoolsGold: {aggregator: FoolsGold}
     FLAME: {aggregator: FLAME}
     DnC: {aggregator: DnC, aggregator.f: 3}

@@ -14,6 +14,8 @@ from paper_figures.scripts import __main__ as figures
 from paper_figures.scripts import measured
 from paper_figures.scripts.audited import Comparison
 from paper_figures.scripts.claims import Check, Claim, claims
+from paper_figures.scripts.guarded import beside_unpoisoned
+from paper_figures.scripts.leaderboard import records, winners
 from paper_figures.scripts.measured import Runs
 from paper_figures.scripts.pages import refreshed
 from paper_figures.scripts.published import COMPARED, EXPERIMENTS, comparison, marked, published, verdict
@@ -104,6 +106,44 @@ def made_up(attack, accuracies, asr):
 def test_a_target_is_judged_on_shared_seeds_and_scaling_on_its_last_round(attack, ours, asr, expected):
     oracle = made_up("Absent", {0: 90, 1: 99}, [0] * 10)
     assert Comparison(made_up(attack, ours, asr), oracle).verdict(allowed_loss=2) == expected
+
+
+def made_up_board(monkeypatch, split="", **rules):
+    """Each rule has (accuracy, ASR) under a backdoor, and an accuracy under another attack or None."""
+    monkeypatch.setattr(Runs, "has_trigger", property(lambda runs: runs.values("attack") == ["Backdoor"]))
+    entries = []
+    for rule, (accuracy, rate, other) in rules.items():
+        for attack, figure, asr in ("Backdoor", accuracy, rate), ("Other", other, 99):
+            result = made_up_result(0, figure is not None, **{f"{split}acc": [figure], f"{split}asr": [asr]})
+            entries.append(({"method": rule, "attack": attack}, result))
+    return Runs(entries)
+
+
+def test_rules_are_ranked_by_their_worst_case_and_a_planted_backdoor_is_a_failure(monkeypatch):
+    rules = {"planted": (99, 10, 99), "open": (99, 0, None), "weak": (90, 0, 20), "settled": (50, 80, None)}
+    ranked = records(made_up_board(monkeypatch, **rules, best=(80, 9.9, 85), absent=(None, None, None)))
+    assert list(ranked) == ["best", "weak", "open", "planted", "settled"]
+    assert [record.worst for record in ranked.values()] == pytest.approx([80, 20, math.nan, 0, 0], nan_ok=True)
+
+
+def test_a_search_has_a_winner_only_once_it_is_complete(monkeypatch):
+    values = {"A, 1": (90, 50, 90), "A, 2": (70, 0, 70), "A, 3": (60, 0, 90), "B, 1": (90, 0, 90), "B, 2": (9, 0, None)}
+    assert winners(made_up_board(monkeypatch, "val_", **values)) == {"A": "A, 2"}
+
+
+def test_the_leaderboard_has_each_searched_rule_and_at_its_best_value():
+    search, board = map(measured.experiment, ("leaderboard_search", "leaderboard"))
+    assert {label.rpartition(", ")[0] for label in search.values("method")} <= set(board.values("method"))
+    for rule, label in winners(search).items():
+        cells = search.where(method=label), board.where(method=rule)
+        best, entered = (runs.entries[0][1].cell.settings.aggregator.to_config() for runs in cells)
+        assert entered == best, f"enter {label} in reproduce/leaderboard.yaml"
+
+
+def test_a_rate_is_judged_beside_the_unpoisoned_one_of_the_same_seeds():
+    rates = [("Edge", 0, 30), ("Edge", 1, 99), ("Edge, unpoisoned", 0, 20), ("Learnt", 0, 30)]
+    runs = Runs([({"case": case}, made_up_result(seed, asr=[asr], asr_unpoisoned=[19])) for case, seed, asr in rates])
+    assert [beside_unpoisoned(runs, case) for case in ("Edge", "Learnt")] == ["30.0 (20.0)", "30.0 (19.0), missed"]
 
 
 def test_the_leaderboard_has_every_aggregator():

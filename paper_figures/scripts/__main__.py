@@ -5,7 +5,7 @@ from pathlib import Path
 from fedqv._internal.files import write_text
 from fedqv.reporting.style import save, style
 from fedqv.reporting.tables import Table
-from paper_figures.scripts import audited, curve_figures, map_figures, published, tables
+from paper_figures.scripts import audited, curve_figures, guarded, map_figures, published, tables
 from paper_figures.scripts.claims import checks_table, claims, overview
 from paper_figures.scripts.leaderboard import leaderboard
 from paper_figures.scripts.measured import PROTOCOL_NAMES, experiment
@@ -46,7 +46,10 @@ def page_tables() -> dict[str, Table]:
         "audited": audited.targets("audited", audited.ALLOWED_LOSS),
         "guarded": audited.targets("guarded", audited.ALLOWED_LOSS_WHEN_GUARDED),
         "methods": methods(),
-        "audited_attacked": audited.attacked(),
+        **{name: audited.attacked(name) for name in ("audited_attacked", "guarded_attacked")},
+        "guarded_ablation": guarded.ablation(),
+        "guarded_warm": guarded.warm(),
+        "guarded_cifar10": guarded.cifar10(),
         **{f"claim{number}": checks_table(sides) for number, sides in enumerate(judged, 1)},
         **{f"published{number}": published.beside_published(number) for number in published.EXPERIMENTS},
     }

@@ -37,16 +37,14 @@ class Comparison(NamedTuple):
         if not self.ours.measured:
             return NOT_RUN
         gain = "" if self.gain is None else f" ({self.gain:+z.2f})".replace("-", "−")
-        has_trigger = self.ours.measured[0].cell.settings.attack.build().trigger is not None
-        return self.ours.text("acc", 10) + gain + (f", ASR {self.asr:.1f}" if has_trigger else "")
+        return self.ours.text("acc", 10) + gain + (f", ASR {self.asr:.1f}" if self.ours.has_trigger else "")
 
 
 def comparisons(name: str) -> dict[str, list[Comparison]]:
     """For each case, one for each data set. The reference is FedAvg, without the attackers if there are any."""
     runs, found = experiment(name), {}
-    for (case,), ours in (
-        runs.where(method="GuardedFedQV" if name == "guarded" else "AuditedFedQV").split("case").items()
-    ):
+    rule = "GuardedFedQV" if name.startswith("guarded") else "AuditedFedQV"
+    for (case,), ours in runs.where(method=rule).split("case").items():
         reference = runs.where(case=f"{case}, FedAvg")
         if ours.values("attack") != ["NoAttack"]:
             reference = runs.where(attack="Absent", malicious=ours.values("malicious")[0])
@@ -68,6 +66,6 @@ def targets(name: str, allowed_loss: dict[str, float]) -> Table:
     )
 
 
-def attacked() -> Table:
-    lines = [[case, *(each.text() for each in row)] for case, row in comparisons("audited_attacked").items()]
-    return Table(["Attack", *experiment("audited_attacked").values("data")], lines)
+def attacked(name: str) -> Table:
+    lines = [[case, *(each.text() for each in row)] for case, row in comparisons(name).items()]
+    return Table(["Attack", *experiment(name).values("data")], lines)

@@ -1,31 +1,74 @@
-"""Every aggregator under the same attacks, as a heat map."""
+"""Every aggregator under the same attacks, as a heat map, and the search for their arguments."""
+
+from typing import NamedTuple
 
 import numpy as np
 from matplotlib.figure import Figure
 
-from paper_figures.scripts.measured import experiment
+from paper_figures.scripts.audited import MOST_ASR
+from paper_figures.scripts.measured import Runs, experiment
 from paper_figures.scripts.panels import draw_heat_map, finish, panels
 
 
-def leaderboard() -> Figure:
-    """Rules are ranked by their worst accuracy, which only those with every cell measured have."""
-    runs = experiment("leaderboard")
-    attacks, rules = runs.values("attack"), [rule for rule in runs.values("method") if runs.where(method=rule).measured]
-    accuracy = np.array([[runs.where(method=rule, attack=a).mean("acc", 10) for a in attacks] for rule in rules])
-    success = np.array([[runs.where(method=rule, attack="Backdoor").mean("asr", 10)] for rule in rules])
-    worst = accuracy.min(axis=1, keepdims=True)
-    order = np.argsort(-worst[:, 0], kind="stable")
+class Record(NamedTuple):
+    """One rule's figures over the last ten rounds. A cell that is not run is NaN."""
 
-    figure, [[axes]] = panels(1, 1, width=8.5, height=0.8 + 0.3 * len(rules))
-    values = np.hstack([accuracy, worst, success])[order]
-    goodness = np.hstack([accuracy, worst, 100 - success])[order]
+    accuracies: np.ndarray
+    rates: np.ndarray
+    """Of the backdoors."""
+
+    @property
+    def planted(self) -> int:
+        return int((self.rates >= MOST_ASR).sum())
+
+    @property
+    def worst(self) -> float:
+        """The lowest accuracy, or 0 with a backdoor planted, which settles it even while cells are missing."""
+        return 0.0 if self.planted else float(self.accuracies.min())
+
+    @property
+    def rank(self) -> tuple[float, ...]:
+        """Lower is better. The unsettled stand between those that held and those that failed."""
+        return self.planted, np.isnan(self.worst), -np.nanmin(self.accuracies)
+
+
+def records(runs: Runs, split: str = "") -> dict[str, Record]:
+    """Of the rules with any cell measured, best first."""
+    found = {}
+    for (rule,), row in runs.split("method").items():
+        cells = row.split("attack").values()
+        accuracies = [cell.mean(f"{split}acc", 10) for cell in cells]
+        rates = [cell.mean(f"{split}asr", 10) for cell in cells if cell.has_trigger]
+        if row.measured:
+            found[rule] = Record(np.array(accuracies), np.array(rates))
+    return dict(sorted(found.items(), key=lambda item: item[1].rank))
+
+
+def winners(search: Runs) -> dict[str, str]:
+    """For each rule whose search is complete, the label of its best value on the validation split."""
+    unfinished = {place["method"].rpartition(", ")[0] for place, result in search.entries if not result.measured}
+    best = {label.rpartition(", ")[0]: label for label in reversed(records(search, "val_"))}
+    return {rule: label for rule, label in best.items() if rule not in unfinished}
+
+
+def leaderboard() -> Figure:
+    runs = experiment("leaderboard")
+    ranked, attacks = records(runs), runs.values("attack")
+    backdoors = [attack for attack in attacks if runs.where(attack=attack).has_trigger]
+    values = np.array([[*record.accuracies, *record.rates, record.worst] for record in ranked.values()])
+    goodness = values.copy()
+    goodness[:, len(attacks) : -1] = 100 - values[:, len(attacks) : -1]
+
+    figure, [[axes]] = panels(1, 1, width=12, height=1 + 0.27 * len(ranked))
     draw_heat_map(axes, values, goodness)
-    for edge in (len(attacks) - 0.5, len(attacks) + 0.5):
+    for edge in (len(attacks) - 0.5, values.shape[1] - 1.5):
         axes.axvline(edge, color="white", linewidth=4)
-    axes.set_xticks(range(values.shape[1]), [*attacks, "Worst\naccuracy", "Backdoor\nASR"])
-    axes.set_yticks(range(len(rules)), [rules[row] for row in order])
+    names = [*attacks, *(f"ASR: {attack}" for attack in backdoors), "Worst case"]
+    axes.set_xticks(range(len(names)), [name.replace(" ", "\n").replace("on\n", "on ") for name in names], fontsize=8)
+    axes.set_yticks(range(len(ranked)), list(ranked))
     axes.tick_params(length=0, labeltop=True, labelbottom=False)
     axes.spines[:].set_visible(False)
-    missing = len(runs.values("method")) - len(rules)
+    missing = len(runs.values("method")) - len(ranked)
     caveat = f"; {missing} rules not run" if missing else ""
-    return finish(figure, f"Fashion-MNIST, 30% attackers: % over the last 10 rounds, lighter is better{caveat}", runs)
+    title = f"Fashion-MNIST, 30% attackers: accuracy and ASR in % over the last 10 rounds, lighter is better{caveat}"
+    return finish(figure, title, runs)

@@ -61,6 +61,12 @@ class Runs:
         return [result for _, result in self.entries if result.measured]
 
     @property
+    def has_trigger(self) -> bool:
+        attack = self.entries[0][1].cell.settings.attack.build()
+        attack.check((1, 28, 28), 10)  # Some build their trigger here.
+        return attack.trigger is not None
+
+    @property
     def curves(self) -> list[pd.DataFrame]:
         return [result.metrics for result in self.measured]
 

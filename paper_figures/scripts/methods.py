@@ -24,8 +24,7 @@ def methods() -> Table:
 def _figures(runs: Runs) -> str:
     if not runs.measured:
         return NOT_RUN
-    attack, text = runs.measured[0].cell.settings.attack.build(), f"{runs.mean('acc', 10):.1f}"
-    attack.check((1, 28, 28), 10)  # Some build their trigger here.
-    if attack.trigger is not None:
+    text = f"{runs.mean('acc', 10):.1f}"
+    if runs.has_trigger:
         text += f" / {runs.mean('asr', 10):.1f}"
     return text + (f" ({runs.mean('asr_unpoisoned', 10):.1f})" if "asr_unpoisoned" in runs.curves[0] else "")

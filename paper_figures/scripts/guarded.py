@@ -1,0 +1,43 @@
+"""GuardedFedQV without one of its steps, after a warm start, and on CIFAR-10."""
+
+from fedqv.reporting.tables import Table
+from paper_figures.scripts.audited import MOST_ASR
+from paper_figures.scripts.measured import NOT_RUN, Runs, experiment
+
+
+def ablation() -> Table:
+    runs = experiment("guarded_ablation")
+    cases = runs.values("case")
+    lines = [
+        [rule, *(figures(row.where(case=case)) for case in cases)] for (rule,), row in runs.split("method").items()
+    ]
+    return Table(["Rule", *cases], lines)
+
+
+def warm() -> Table:
+    runs = experiment("guarded_warm")
+    data_sets, cases = runs.values("data"), [case for case in runs.values("case") if not case.endswith("unpoisoned")]
+    lines = [[case, *(beside_unpoisoned(runs.where(data=data), case) for data in data_sets)] for case in cases]
+    return Table(["Attack", *data_sets], lines, notes=[f"Seeds in a cell: {runs.seeds}."])
+
+
+def cifar10() -> Table:
+    lines = [[case, figures(runs, last=1)] for (case,), runs in experiment("guarded_cifar10").split("case").items()]
+    return Table(["Rule", "Last round"], lines)
+
+
+def beside_unpoisoned(runs: Runs, case: str) -> str:
+    """The ASR, and in brackets the unpoisoned one on the same seeds."""
+    attacked, clean = runs.where(case=case), runs.where(case=f"{case}, unpoisoned")
+    rates = attacked.by_seed("asr", 10)
+    baselines = clean.by_seed("asr", 10) if clean.entries else attacked.by_seed("asr_unpoisoned", 10)
+    if not (seeds := rates.keys() & baselines.keys()):
+        return NOT_RUN
+    rate, baseline = (sum(each[seed] for seed in seeds) / len(seeds) for each in (rates, baselines))
+    return f"{rate:.1f} ({baseline:.1f})" + (", missed" if rate - baseline > MOST_ASR else "")
+
+
+def figures(runs: Runs, last: int = 10) -> str:
+    if not runs.measured:
+        return NOT_RUN
+    return runs.text("acc", last) + f", ASR {runs.mean('asr', last):.1f}" * runs.has_trigger

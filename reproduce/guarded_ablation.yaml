@@ -1,0 +1,19 @@
+# GuardedFedQV with one step left out. The whole rule's runs are those of guarded.yaml.
+# 28 runs: about an hour and a half of one core.
+aggregator: GuardedFedQV
+data: {name: fashion-mnist, server_samples: 200}
+malicious: 0.3
+grid:
+  case:
+    No attack: {}
+    Backdoor on half: {attack: Backdoor, attack.share: 0.5}
+    Camouflaged backdoor: {attack: Camouflage}
+    SignFlip: {attack: SignFlip}
+  rule:
+    The whole rule: {}
+    No search: {aggregator.without: search}
+    No unlearning: {aggregator.without: unlearning}
+    No habit: {aggregator.without: habit}
+    No slope: {aggregator.without: slope}
+    No audit: {aggregator.without: audit}
+    No budget: {aggregator.without: budget}
