@@ -7,13 +7,13 @@ from fedqv.reporting.style import save, style
 from fedqv.reporting.tables import Table
 from paper_figures.scripts import audited, curve_figures, guarded, map_figures, published, tables
 from paper_figures.scripts.claims import checks_table, claims, overview
-from paper_figures.scripts.leaderboard import leaderboard
+from paper_figures.scripts.leaderboard import leaderboard, search_table
 from paper_figures.scripts.measured import PROTOCOL_NAMES, experiment
 from paper_figures.scripts.methods import methods
 from paper_figures.scripts.pages import refreshed
 
 OUTPUT = Path(__file__).parents[1]
-_IN_DOCS = ("reproduction", "published", "audited", "guarded", "backdoors")
+_IN_DOCS = ("reproduction", "published", "audited", "guarded", "leaderboard", "backdoors")
 PAGES = [OUTPUT.parent / "README.md", *(OUTPUT.parent / "docs" / f"{page}.md" for page in _IN_DOCS)]
 FIGURES = [
     map_figures.table1_beside_paper,
@@ -50,6 +50,7 @@ def page_tables() -> dict[str, Table]:
         "guarded_ablation": guarded.ablation(),
         "guarded_warm": guarded.warm(),
         "guarded_cifar10": guarded.cifar10(),
+        "leaderboard_search": search_table(),
         **{f"claim{number}": checks_table(sides) for number, sides in enumerate(judged, 1)},
         **{f"published{number}": published.beside_published(number) for number in published.EXPERIMENTS},
     }

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from matplotlib.figure import Figure
 
+from fedqv.reporting.tables import Table
 from paper_figures.scripts.audited import MOST_ASR
 from paper_figures.scripts.measured import Runs, experiment
 from paper_figures.scripts.panels import draw_heat_map, finish, panels
@@ -49,6 +50,20 @@ def winners(search: Runs) -> dict[str, str]:
     unfinished = {place["method"].rpartition(", ")[0] for place, result in search.entries if not result.measured}
     best = {label.rpartition(", ")[0]: label for label in reversed(records(search, "val_"))}
     return {rule: label for rule, label in best.items() if rule not in unfinished}
+
+
+def search_table() -> Table:
+    search = experiment("leaderboard_search")
+    best, found = winners(search), records(search, "val_")
+    tried: dict[str, list[str]] = {}
+    for rule, _, value in (label.rpartition(", ") for label in search.values("method")):
+        tried.setdefault(rule, []).append(value)
+    lines = []
+    for rule, label in sorted(best.items()):
+        figures = f"{found[label].accuracies.min():.1f}", f"{found[label].rates.max():.1f}"
+        lines.append([rule, ", ".join(tried[rule]), label.rpartition(", ")[2], *figures])
+    note = f"Searched: {len(best)} of {len(tried)} rules. `reproduce/leaderboard_search.yaml` names the arguments."
+    return Table(["Rule", "Values tried", "Best", "Its lower accuracy", "Its ASR"], lines, notes=[note])
 
 
 def leaderboard() -> Figure:
