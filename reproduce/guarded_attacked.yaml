@@ -1,5 +1,6 @@
 # GuardedFedQV under attacks that are built from knowledge of it. None of them was used to set its constants,
-# but for the forged SignFlip. 15 runs: about an hour of one core.
+# but for the forged SignFlip.
+# 15 runs: about an hour of one core.
 aggregator: GuardedFedQV
 data: {name: fashion-mnist, server_samples: 200}
 malicious: 0.3

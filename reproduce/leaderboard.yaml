@@ -1,6 +1,7 @@
 # Every rule that suits a run from scratch with 10 parties in 100, on Fashion-MNIST.
 # A rule that asks is told to expect 3 attackers in 10; Bulyan allows only 1.
-# leaderboard_search.yaml picks the arguments. 370 runs: about six hours of one core.
+# leaderboard_search.yaml picks the arguments.
+# 370 runs: about six hours of one core.
 data:
   name: fashion-mnist
 malicious: 0.3
