@@ -103,7 +103,7 @@ def play(rule, model, updates, round):
 
 @pytest.mark.parametrize(("without", "caught"), [("audit", True), ("search", False)])
 def test_carriers_fail_even_as_a_rounds_majority_and_keep_the_search_on_their_trigger(without, caught, monkeypatch):
-    monkeypatch.setattr(guarded, "MOST_SLOPE", 1)
+    monkeypatch.setattr(guarded, "DOUBTFUL_SLOPE", 1)
     rule = GuardedFedQV(tolerance=4 if caught else 1e9, without=without)
     for round in 1, 2:
         updates = 0.01 * noise(10, 192, seed=round)
@@ -123,6 +123,34 @@ def test_a_negated_update_fails_by_its_signs_though_its_mean_tells_nothing(witho
         updates[0] *= -1 if round == 4 else 1
         outcome = rule(reports_of(updates, global_model=noise(4000), round=round, server=LEVEL))
     assert outcome.details["habit"][0] == pytest.approx(-1, abs=0.1)
+    assert (outcome.weights > 0).tolist() == [passes] + [True] * 9
+
+
+def habitual(generator):
+    """Ten updates whose signs lean up, though only a little."""
+    return torch.where(torch.rand(10, 4000, generator=generator) < 0.6, 1.0, -1.5)
+
+
+def test_reports_that_fail_the_audit_do_not_shape_the_habit():
+    rule, generator = GuardedFedQV(), torch.Generator().manual_seed(0)
+    for round in range(1, 9):
+        updates = habitual(generator)
+        updates[:4] = -100
+        # New ids in each round, so that no debt speaks against them.
+        reports = reports_of(updates, global_model=noise(4000), round=round, server=LEVEL)
+        outcome = rule(replace(reports, parties=reports.parties + 10 * round))
+    assert (outcome.details["habit"][:4] < 0).all()
+    assert (outcome.weights > 0).tolist() == [False] * 4 + [True] * 6
+
+
+@pytest.mark.parametrize(
+    ("round", "slope", "passes"), [(1, 0.04, True), (1, 0.1, False), (4, 0.1, True), (4, 0.3, False)]
+)
+def test_a_mild_slope_fails_only_until_the_habit_is_known(round, slope, passes):
+    rule, generator = GuardedFedQV(), torch.Generator().manual_seed(0)
+    for now in range(1, round + 1):
+        rule._slope = lambda reports: torch.eye(10)[0] * slope * (reports.round == round)
+        outcome = rule(reports_of(habitual(generator), global_model=noise(4000), round=now, server=LEVEL))
     assert (outcome.weights > 0).tolist() == [passes] + [True] * 9
 
 

@@ -31,8 +31,8 @@ FADING = 0.9
 HABIT_HALF_LIFE, REPORTS_TO_TRUST_A_HABIT = 60, 20
 LEAST_HABIT = 0.5
 """As a share of the typical agreement."""
-MOST_SLOPE = 0.05
-"""The cosine between an update and the gradient of the server's loss."""
+DOUBTFUL_SLOPE, MOST_SLOPE = 0.05, 0.2
+"""Of the cosine with the gradient of the server's loss. A doubtful report fails only until the habit is known."""
 
 
 class GuardedFedQV(AuditedFedQV):
@@ -112,8 +112,12 @@ class GuardedFedQV(AuditedFedQV):
     def _judge(self, reports: Reports, audited: Tensor, say: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
         part = torch.where(self._balance(reports.parties) < 0, DEBTORS_PART, 1.0)
         say = say if say.any() else torch.ones_like(say)
-        lift, habit, slope = self._lift(reports, part, say), self._habit(reports, part, say), self._slope(reports)
-        passed = (lift <= self.tolerance) & (slope <= MOST_SLOPE) & (audited | (self.without == "audit"))
+        lift, slope = self._lift(reports, part, say), self._slope(reports)
+        passed = (lift <= self.tolerance) & (audited | (self.without == "audit"))
+        # Attackers' signs can be far steadier than honest ones, so a few would soon make the habit theirs.
+        habit = self._habit(reports, part * (passed & (slope <= DOUBTFUL_SLOPE)), say)
+        passed &= slope <= (DOUBTFUL_SLOPE if habit is None else MOST_SLOPE)
+        habit = torch.ones_like(slope) if habit is None else habit
         passed &= (habit >= LEAST_HABIT) | (self.without == "habit")
         return passed, {"lift": lift, "habit": habit, "slope": slope}
 
@@ -149,8 +153,8 @@ class GuardedFedQV(AuditedFedQV):
         else:
             self._memory |= {"by": by} | ({} if by > self.tolerance else {"worst": torch.zeros(())})
 
-    def _habit(self, reports: Reports, part: Tensor, say: Tensor) -> Tensor:
-        """(n,): each update's agreement with the usual signs, as a share of the typical one; 1 until that is known."""
+    def _habit(self, reports: Reports, part: Tensor, say: Tensor) -> Tensor | None:
+        """(n,): each update's agreement with the usual signs, as a share of the typical one, once that is known."""
         signs, usual = reports.updates.sign(), self._memory["habit"].expand_as(reports.global_model)
         telling = usual * usual.abs()
         agreements = (dots(signs, telling) / norms(usual[None]).square()).nan_to_num(0)
@@ -158,7 +162,7 @@ class GuardedFedQV(AuditedFedQV):
         self._memory["habit"] = kept * usual + (1 - kept) * weighted_sum(signs, shares(part))
         typical = audit.quantile(self._noted("agreements", agreements, len(say)), say, 0.6)
         is_known = len(say) - len(reports) >= REPORTS_TO_TRUST_A_HABIT and typical > 0
-        return agreements / typical if is_known else torch.ones_like(agreements)
+        return agreements / typical if is_known else None
 
     def _noted(self, name: str, latest: Tensor, count: int) -> Tensor:
         self._memory[name] = torch.cat([self._memory[name], latest])[-count:]
