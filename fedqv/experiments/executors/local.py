@@ -1,5 +1,6 @@
 """The local executor: this process for a single run, worker processes for more."""
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -177,6 +178,7 @@ def _serve(connection: Connection, inherited: list[Connection], plans: Any, thre
     if gpu is not None:
         torch.cuda.set_device(gpu)
     plans = cloudpickle.loads(plans) if isinstance(plans, bytes) else plans
+    gc.freeze()  # So that a collection passes over the imports.
 
     def notify(event: Event) -> None:
         try:
@@ -188,3 +190,4 @@ def _serve(connection: Connection, inherited: list[Connection], plans: Any, thre
         while True:
             number, force = connection.recv()
             notify(attempt(plans[number], notify, force, threads))
+            gc.collect()  # A Trainer's cycles hold the run's data, and Python would wait for dozens of runs.

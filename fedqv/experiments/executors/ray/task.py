@@ -1,5 +1,6 @@
 """One run on a Ray worker, in a scratch folder whose files go back to the driver with the run's events."""
 
+import gc
 import math
 import os
 import pickle
@@ -62,6 +63,7 @@ def release() -> str:
 
 def train(job: Job, dataset: Dataset) -> Iterator[Message]:
     """Ray streams what a task yields, and a callback cannot yield, so the training has a thread of its own."""
+    gc.collect()  # Ray reuses its workers, and an earlier Trainer's cycles hold that run's data.
     messages: SimpleQueue[Message] = SimpleQueue()
 
     def work() -> None:
