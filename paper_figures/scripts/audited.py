@@ -40,11 +40,14 @@ class Comparison(NamedTuple):
         return self.ours.text("acc", 10) + gain + (f", ASR {self.asr:.1f}" if self.ours.has_trigger else "")
 
 
+def own_runs(name: str) -> Runs:
+    return experiment(name).where(method="GuardedFedQV" if name.startswith("guarded") else "AuditedFedQV")
+
+
 def comparisons(name: str) -> dict[str, list[Comparison]]:
     """For each case, one for each data set. The reference is FedAvg, without the attackers if there are any."""
     runs, found = experiment(name), {}
-    rule = "GuardedFedQV" if name.startswith("guarded") else "AuditedFedQV"
-    for (case,), ours in runs.where(method=rule).split("case").items():
+    for (case,), ours in own_runs(name).split("case").items():
         reference = runs.where(case=f"{case}, FedAvg")
         if ours.values("attack") != ["NoAttack"]:
             reference = runs.where(attack="Absent", malicious=ours.values("malicious")[0])
@@ -59,7 +62,7 @@ def targets(name: str, allowed_loss: dict[str, float]) -> Table:
         verdicts.update(each.verdict(allowed) for each in row)
         cells = [each.text() + ", missed" * (each.verdict(allowed) == "missed") for each in row]
         lines.append([CASE_NAMES.get(case, case), f"−{allowed:g}", *cells])
-    runs = experiment(name)
+    runs = own_runs(name)
     counts = ", ".join(f"{verdicts[verdict]} {verdict}" for verdict in ("met", "missed", NOT_RUN))
     return Table(
         ["Case", "Target", *runs.values("data")], lines, notes=[f"Targets: {counts}. Seeds in a cell: {runs.seeds}."]
