@@ -62,7 +62,7 @@ def search_table() -> Table:
     for rule, label in sorted(best.items()):
         figures = f"{found[label].accuracies.min():.1f}", f"{found[label].rates.max():.1f}"
         lines.append([rule, ", ".join(tried[rule]), label.rpartition(", ")[2], *figures])
-    note = f"Searched: {len(best)} of {len(tried)} rules. `reproduce/leaderboard_search.yaml` names the arguments."
+    note = f"Searched: {len(best)} of {len(tried)} rules."
     return Table(["Rule", "Values tried", "Best", "Its lower accuracy", "Its ASR"], lines, notes=[note])
 
 
