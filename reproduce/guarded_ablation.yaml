@@ -1,5 +1,5 @@
-# GuardedFedQV with one step left out. The whole rule's runs are those of guarded.yaml.
-# 28 runs: about an hour and a half of one core.
+# GuardedFedQV with one step left out. The whole rule's runs are those of guarded.yaml and guarded_attacked.yaml.
+# 35 runs: about an hour and a half of one core.
 aggregator: GuardedFedQV
 data: {name: fashion-mnist, server_samples: 200}
 malicious: 0.3
@@ -8,6 +8,7 @@ grid:
     No attack: {}
     Backdoor on half: {attack: Backdoor, attack.share: 0.5}
     Camouflaged backdoor: {attack: Camouflage}
+    The same, forged signs: {attack: Camouflage, attack.forge_signs: true}
     SignFlip: {attack: SignFlip}
   rule:
     The whole rule: {}
