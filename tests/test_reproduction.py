@@ -15,7 +15,7 @@ from paper_figures.scripts import measured
 from paper_figures.scripts.audited import Comparison
 from paper_figures.scripts.claims import Check, Claim, claims
 from paper_figures.scripts.guarded import beside_unpoisoned
-from paper_figures.scripts.leaderboard import records, winners
+from paper_figures.scripts.leaderboard import finals_table, records, winners
 from paper_figures.scripts.measured import Runs
 from paper_figures.scripts.pages import refreshed
 from paper_figures.scripts.published import COMPARED, EXPERIMENTS, comparison, marked, published, verdict
@@ -138,6 +138,27 @@ def test_the_leaderboard_has_each_searched_rule_and_at_its_best_value():
         cells = search.where(method=label), board.where(method=rule)
         best, entered = (runs.entries[0][1].cell.settings.aggregator.to_config() for runs in cells)
         assert entered == best, f"enter {label} in reproduce/leaderboard.yaml"
+
+
+def test_the_finalists_are_the_best_six_and_meet_the_boards_attacks_with_the_same_settings():
+    board, finals = map(measured.experiment, ("leaderboard", "leaderboard_finals"))
+    assert finals.values("method") == list(records(board))[:6]
+    for rule in finals.values("method"):
+        before, after = ({result.file for _, result in runs.where(method=rule).entries} for runs in (board, finals))
+        assert before < after
+
+
+def test_the_finals_leave_out_a_seed_that_only_one_rule_has(monkeypatch):
+    board = made_up_board(monkeypatch, leaky=(90, 50, 95), tight=(80, 1, None))
+    board.entries.append(({"method": "leaky", "attack": "Backdoor"}, made_up_result(1, acc=[10], asr=[0])))
+    table = finals_table(board)
+    assert [table.header, *table.rows] == [
+        ["Attack", "tight", "leaky"],
+        ["Backdoor", "80.00, ASR 1.0", "90.00, ASR 50.0"],
+        ["Other", "not run", "95.00"],
+        ["Backdoors planted", "0 of 1", "1 of 1"],
+        ["Lowest accuracy", "80.00", "90.00"],
+    ]
 
 
 def test_a_rate_is_judged_beside_the_unpoisoned_one_of_the_same_seeds():

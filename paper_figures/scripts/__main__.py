@@ -7,7 +7,7 @@ from fedqv.reporting.style import save, style
 from fedqv.reporting.tables import Table
 from paper_figures.scripts import audited, curve_figures, guarded, map_figures, published, tables
 from paper_figures.scripts.claims import checks_table, claims, overview
-from paper_figures.scripts.leaderboard import leaderboard, search_table
+from paper_figures.scripts.leaderboard import finals_table, leaderboard, search_table
 from paper_figures.scripts.measured import PROTOCOL_NAMES, experiment
 from paper_figures.scripts.methods import methods
 from paper_figures.scripts.pages import refreshed
@@ -50,6 +50,7 @@ def page_tables() -> dict[str, Table]:
         "guarded_ablation": guarded.ablation(),
         "guarded_warm": guarded.warm(),
         "guarded_cifar10": guarded.cifar10(),
+        "leaderboard_finals": finals_table(experiment("leaderboard_finals")),
         "leaderboard_search": search_table(),
         **{f"claim{number}": checks_table(sides) for number, sides in enumerate(judged, 1)},
         **{f"published{number}": published.beside_published(number) for number in published.EXPERIMENTS},

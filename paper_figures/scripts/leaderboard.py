@@ -1,4 +1,4 @@
-"""Every aggregator under the same attacks, as a heat map, and the search for their arguments."""
+"""Every aggregator under the same attacks, as a heat map; the finals of the best; and the search for their arguments."""
 
 from typing import NamedTuple
 
@@ -7,6 +7,7 @@ from matplotlib.figure import Figure
 
 from fedqv.reporting.tables import Table
 from paper_figures.scripts.audited import MOST_ASR
+from paper_figures.scripts.guarded import figures
 from paper_figures.scripts.measured import Runs, experiment
 from paper_figures.scripts.panels import draw_heat_map, finish, panels
 
@@ -64,6 +65,21 @@ def search_table() -> Table:
         lines.append([rule, ", ".join(tried[rule]), label.rpartition(", ")[2], *figures])
     note = f"Searched: {len(best)} of {len(tried)} rules."
     return Table(["Rule", "Values tried", "Best", "Its lower accuracy", "Its ASR"], lines, notes=[note])
+
+
+def finals_table(finals: Runs) -> Table:
+    """A column for each rule, best first, on the seeds that all have."""
+    runs = finals.on_shared_seeds()
+    ranked = records(runs)
+    lines = [
+        [attack, *(figures(row.where(method=rule)) for rule in ranked)]
+        for (attack,), row in runs.split("attack").items()
+    ]
+    lines.append(
+        ["Backdoors planted", *(f"{each.planted} of {np.isfinite(each.rates).sum()}" for each in ranked.values())]
+    )
+    lines.append(["Lowest accuracy", *(f"{np.nanmin(each.accuracies):.2f}" for each in ranked.values())])
+    return Table(["Attack", *ranked], lines, notes=[f"Seeds in a cell: {runs.seeds}."])
 
 
 def leaderboard() -> Figure:
