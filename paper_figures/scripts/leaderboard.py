@@ -1,4 +1,4 @@
-"""Every aggregator under the same attacks, as a heat map; the finals of the best; and the search for their arguments."""
+"""Every aggregator under the same attacks, the finals of the best, and the search for their arguments."""
 
 from typing import NamedTuple
 
