@@ -24,6 +24,10 @@ class Record(NamedTuple):
         return int((self.rates >= MOST_ASR).sum())
 
     @property
+    def lowest(self) -> float:
+        return float(np.nanmin(self.accuracies))
+
+    @property
     def worst(self) -> float:
         """The lowest accuracy, or 0 with a backdoor planted, which settles it even while cells are missing."""
         return 0.0 if self.planted else float(self.accuracies.min())
@@ -31,7 +35,7 @@ class Record(NamedTuple):
     @property
     def rank(self) -> tuple[float, ...]:
         """Lower is better. The unsettled stand between those that held and those that failed."""
-        return self.planted, np.isnan(self.worst), -np.nanmin(self.accuracies)
+        return self.planted, np.isnan(self.worst), -self.lowest
 
 
 def records(runs: Runs, split: str = "") -> dict[str, Record]:
@@ -78,7 +82,7 @@ def finals_table(finals: Runs) -> Table:
     lines.append(
         ["Backdoors planted", *(f"{each.planted} of {np.isfinite(each.rates).sum()}" for each in ranked.values())]
     )
-    lines.append(["Lowest accuracy", *(f"{np.nanmin(each.accuracies):.2f}" for each in ranked.values())])
+    lines.append(["Lowest accuracy", *(f"{each.lowest:.2f}" for each in ranked.values())])
     return Table(["Attack", *ranked], lines, notes=[f"Seeds in a cell: {runs.seeds}."])
 
 
@@ -86,15 +90,15 @@ def leaderboard() -> Figure:
     runs = experiment("leaderboard")
     ranked, attacks = records(runs), runs.values("attack")
     backdoors = [attack for attack in attacks if runs.where(attack=attack).has_trigger]
-    values = np.array([[*record.accuracies, *record.rates, record.worst] for record in ranked.values()])
+    values = np.array([[*each.accuracies, *each.rates, each.lowest, each.worst] for each in ranked.values()])
     goodness = values.copy()
-    goodness[:, len(attacks) : -1] = 100 - values[:, len(attacks) : -1]
+    goodness[:, len(attacks) : -2] = 100 - values[:, len(attacks) : -2]
 
-    figure, [[axes]] = panels(1, 1, width=12, height=1 + 0.27 * len(ranked))
+    figure, [[axes]] = panels(1, 1, width=12.6, height=1 + 0.27 * len(ranked))
     draw_heat_map(axes, values, goodness)
-    for edge in (len(attacks) - 0.5, values.shape[1] - 1.5):
+    for edge in (len(attacks) - 0.5, values.shape[1] - 2.5):
         axes.axvline(edge, color="white", linewidth=4)
-    names = [*attacks, *(f"ASR: {attack}" for attack in backdoors), "Worst case"]
+    names = [*attacks, *(f"ASR: {attack}" for attack in backdoors), "Lowest accuracy", "Worst case"]
     axes.set_xticks(range(len(names)), [name.replace(" ", "\n").replace("on\n", "on ") for name in names], fontsize=8)
     axes.set_yticks(range(len(ranked)), list(ranked))
     axes.tick_params(length=0, labeltop=True, labelbottom=False)
