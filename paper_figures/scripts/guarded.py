@@ -22,8 +22,25 @@ def warm() -> Table:
 
 
 def cifar10() -> Table:
-    lines = [[case, figures(runs, last=1)] for (case,), runs in experiment("guarded_cifar10").split("case").items()]
-    return Table(["Rule", "Last round"], lines)
+    """The last round alone would flatter a rule that lets the backdoor in and out."""
+    lines = [
+        [case, figures(runs), figures(runs, last=1), highest_asr(runs), shut_out(runs, False), shut_out(runs, True)]
+        for (case,), runs in experiment("guarded_cifar10").split("case").items()
+    ]
+    header = ["Rule", "Mean of the ten rounds", "Last round", "Highest ASR", "Honest shut out", "Attackers shut out"]
+    return Table(header, lines)
+
+
+def shut_out(runs: Runs, malicious: bool) -> str:
+    """How many reports of one side had no weight."""
+    weights = [weight for run in runs.measured for weight in run.votes["weight"][run.votes["malicious"] == malicious]]
+    return f"{weights.count(0)} of {len(weights)}" if runs.measured else NOT_RUN
+
+
+def highest_asr(runs: Runs) -> str:
+    if not runs.measured:
+        return NOT_RUN
+    return f"{max(result.metrics['asr'].max() for result in runs.measured):.1f}" if runs.has_trigger else "–"
 
 
 def beside_unpoisoned(runs: Runs, case: str) -> str:
