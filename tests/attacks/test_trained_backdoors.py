@@ -98,6 +98,15 @@ def test_no_party_holds_an_edge_case_and_success_is_measured_on_them_alone():
     assert federation.evaluate()["asr"] == pytest.approx(100 / len(victims.y))
 
 
+def test_a_success_rate_of_few_edge_cases_is_called_coarse(recwarn):
+    attack = attacks.EdgeCase()
+    attack.withhold(Samples(torch.cat([torch.zeros(90, 2), torch.ones(60, 2)]), torch.full((150,), 7)))
+    attack.victims(Samples(torch.ones(20, 2), torch.full((20,), 7)))
+    assert not recwarn
+    with pytest.warns(UserWarning, match="steps of 25 points: the held-out edge cases are 4"):
+        attack.victims(Samples(torch.cat([torch.zeros(30, 2), torch.ones(4, 2)]), torch.full((34,), 7)))
+
+
 def test_edge_cases_need_their_classes():
     with pytest.raises(ConfigError, match=r"attack\.source is 7, but the data has 5 classes"):
         attacks.EdgeCase().check((4,), 5)

@@ -16,6 +16,7 @@ from fedqv.core.randomness import stream
 from fedqv.core.samples import Samples
 
 CLUSTERS, COMPONENTS, LEAST_MEMBERS = 10, 32, 50
+LEAST_VICTIMS = 20
 
 
 class EdgeCase(TrainingAttack):
@@ -25,7 +26,8 @@ class EdgeCase(TrainingAttack):
 
     Their edge cases come from other data sets. Ours are a class's most unusual cluster: of 10-means on its first 32
     principal components, the one farthest from the class's mean that has 50 samples, or else the largest. It is taken
-    from all parties and the server. `asr` is measured on the class's test samples that lie nearest its centre.
+    from all parties and the server. `asr` is measured on the class's test samples that lie nearest its centre,
+    with a warning if they are under 20.
 
     Args:
         source: The class of the edge cases.
@@ -81,6 +83,9 @@ class EdgeCase(TrainingAttack):
     def victims(self, held_out: Samples) -> Samples:
         found = self._among(held_out)
         require(bool(found.any()), f"attack.source is {self.source}, whose edge cases no held-out sample is among")
+        if (count := int(found.sum())) < LEAST_VICTIMS:
+            message = f"EdgeCase's asr moves in steps of {100 / count:.0f} points: the held-out edge cases are {count}"
+            warnings.warn(f"{message}; try another attack.source", stacklevel=1)
         return Samples(held_out.x[found], held_out.y[found])
 
     def poison_data(self, samples: Samples, party: int, scene: Scene) -> Samples:
