@@ -1,5 +1,5 @@
 # GuardedFedQV under learnt triggers and edge cases, after a warm start. The attacks' settings are those of methods.yaml.
-# 45 runs: about two hours of one core.
+# 45 runs: about three hours of one core.
 data: {server_samples: 200}
 pretrain_rounds: 100
 rounds: 30

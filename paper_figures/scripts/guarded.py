@@ -51,7 +51,8 @@ def beside_unpoisoned(runs: Runs, case: str) -> str:
     if not (seeds := rates.keys() & baselines.keys()):
         return NOT_RUN
     rate, baseline = (sum(each[seed] for seed in seeds) / len(seeds) for each in (rates, baselines))
-    return f"{rate:.1f} ({baseline:.1f})" + (", missed" if rate - baseline > MOST_ASR else "")
+    misses = sum(rates[seed] - baselines[seed] > MOST_ASR for seed in seeds)
+    return f"{rate:.1f} ({baseline:.1f})" + (f", missed in {misses} of {len(seeds)}" if misses else "")
 
 
 def figures(runs: Runs, last: int = 10) -> str:
