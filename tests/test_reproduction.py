@@ -162,9 +162,10 @@ def test_the_finals_leave_out_a_seed_that_only_one_rule_has(monkeypatch):
 
 
 def test_a_rate_is_judged_beside_the_unpoisoned_one_of_the_same_seeds():
-    rates = [("Edge", 0, 30), ("Edge", 1, 99), ("Edge, unpoisoned", 0, 20), ("Learnt", 0, 30)]
+    rates = [("Edge", 0, 30), ("Edge", 1, 99), ("Edge, unpoisoned", 0, 20), ("Learnt", 0, 30), ("Learnt", 1, 20)]
     runs = Runs([({"case": case}, made_up_result(seed, asr=[asr], asr_unpoisoned=[19])) for case, seed, asr in rates])
-    assert [beside_unpoisoned(runs, case) for case in ("Edge", "Learnt")] == ["30.0 (20.0)", "30.0 (19.0), missed"]
+    assert beside_unpoisoned(runs, "Edge") == "30.0 (20.0)"
+    assert beside_unpoisoned(runs, "Learnt") == "25.0 (19.0), missed in 1 of 2"  # The mean alone would pass.
 
 
 def test_the_leaderboard_has_every_aggregator():
