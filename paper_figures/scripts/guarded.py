@@ -40,7 +40,7 @@ def shut_out(runs: Runs, malicious: bool) -> str:
 def highest_asr(runs: Runs) -> str:
     if not runs.measured:
         return NOT_RUN
-    return f"{max(result.metrics['asr'].max() for result in runs.measured):.1f}" if runs.has_trigger else "–"
+    return f"{max(curve['asr'].max() for curve in runs.curves):.1f}" if runs.has_trigger else "–"
 
 
 def beside_unpoisoned(runs: Runs, case: str) -> str:
