@@ -161,6 +161,15 @@ def test_the_finals_leave_out_a_seed_that_only_one_rule_has(monkeypatch):
     ]
 
 
+def test_one_seeds_backdoor_is_a_failure_whatever_the_mean(monkeypatch):
+    board = made_up_board(monkeypatch, rule=(90, 12, None))
+    board.entries.append(({"method": "rule", "attack": "Backdoor"}, made_up_result(1, acc=[90], asr=[2])))
+    backdoor = board.where(attack="Backdoor")
+    assert Comparison(backdoor, backdoor).verdict(allowed_loss=2) == "missed"
+    rows = dict(finals_table(board).rows)
+    assert (rows["Backdoor"], rows["Backdoors planted"]) == ("90.00 ± 0.00, ASR 7.0 (1 of 2)", "1 of 1")
+
+
 def test_a_rate_is_judged_beside_the_unpoisoned_one_of_the_same_seeds():
     rates = [("Edge", 0, 30), ("Edge", 1, 99), ("Edge, unpoisoned", 0, 20), ("Learnt", 0, 30), ("Learnt", 1, 20)]
     runs = Runs([({"case": case}, made_up_result(seed, asr=[asr], asr_unpoisoned=[19])) for case, seed, asr in rates])

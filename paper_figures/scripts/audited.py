@@ -7,7 +7,6 @@ from fedqv.reporting.statistics import paired_difference
 from fedqv.reporting.tables import Table
 from paper_figures.scripts.measured import NOT_RUN, Runs, experiment
 
-MOST_ASR = 10
 ALLOWED_LOSS = {"No attack": 0.5, "Skewed": 2.0, "Long": 0.5}
 ALLOWED_LOSS_WHEN_GUARDED = {"No attack": 1.0, "Skewed": 1.0}
 ALLOWED_LOSS_UNDER_ATTACK = 2.0
@@ -25,19 +24,20 @@ class Comparison(NamedTuple):
         return difference.mean if difference.pairs else None
 
     @property
-    def asr(self) -> float:
-        return self.ours.mean("asr", 1 if self.ours.values("attack") == ["Scaling"] else 10)
+    def asr_rounds(self) -> int:
+        return 1 if self.ours.values("attack") == ["Scaling"] else 10
 
     def verdict(self, allowed_loss: float) -> str:
         if self.gain is None:
             return NOT_RUN
-        return "met" if self.gain >= -allowed_loss and self.asr < MOST_ASR else "missed"
+        return "met" if self.gain >= -allowed_loss and not self.ours.planted(self.asr_rounds) else "missed"
 
     def text(self) -> str:
         if not self.ours.measured:
             return NOT_RUN
         gain = "" if self.gain is None else f" ({self.gain:+z.2f})".replace("-", "−")
-        return self.ours.text("acc", 10) + gain + (f", ASR {self.asr:.1f}" if self.ours.has_trigger else "")
+        asr = f", ASR {self.ours.mean('asr', self.asr_rounds):.1f}" if self.ours.has_trigger else ""
+        return self.ours.text("acc", 10) + gain + asr
 
 
 def own_runs(name: str) -> Runs:

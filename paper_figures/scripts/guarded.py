@@ -1,8 +1,7 @@
 """GuardedFedQV without one of its steps, after a warm start, and on CIFAR-10."""
 
 from fedqv.reporting.tables import Table
-from paper_figures.scripts.audited import MOST_ASR
-from paper_figures.scripts.measured import NOT_RUN, Runs, experiment
+from paper_figures.scripts.measured import MOST_ASR, NOT_RUN, Runs, experiment
 
 
 def ablation() -> Table:
@@ -58,4 +57,8 @@ def beside_unpoisoned(runs: Runs, case: str) -> str:
 def figures(runs: Runs, last: int = 10) -> str:
     if not runs.measured:
         return NOT_RUN
-    return runs.text("acc", last) + f", ASR {runs.mean('asr', last):.1f}" * runs.has_trigger
+    if not runs.has_trigger:
+        return runs.text("acc", last)
+    planted, seeds = runs.planted(last), len(runs.measured)
+    mixed = f" ({planted} of {seeds})" if 0 < planted < seeds else ""
+    return f"{runs.text('acc', last)}, ASR {runs.mean('asr', last):.1f}{mixed}"

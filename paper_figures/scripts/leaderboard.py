@@ -6,7 +6,6 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from fedqv.reporting.tables import Table
-from paper_figures.scripts.audited import MOST_ASR
 from paper_figures.scripts.guarded import figures
 from paper_figures.scripts.measured import Runs, experiment
 from paper_figures.scripts.panels import draw_heat_map, finish, panels
@@ -18,10 +17,8 @@ class Record(NamedTuple):
     accuracies: np.ndarray
     rates: np.ndarray
     """Of the backdoors."""
-
-    @property
-    def planted(self) -> int:
-        return int((self.rates >= MOST_ASR).sum())
+    planted: int
+    """How many backdoors are in, in any seed."""
 
     @property
     def lowest(self) -> float:
@@ -44,9 +41,11 @@ def records(runs: Runs, split: str = "") -> dict[str, Record]:
     for (rule,), row in runs.split("method").items():
         cells = row.split("attack").values()
         accuracies = [cell.mean(f"{split}acc", 10) for cell in cells]
-        rates = [cell.mean(f"{split}asr", 10) for cell in cells if cell.has_trigger]
+        backdoors = [cell for cell in cells if cell.has_trigger]
+        rates = [cell.mean(f"{split}asr", 10) for cell in backdoors]
+        planted = sum(cell.planted(metric=f"{split}asr") > 0 for cell in backdoors)
         if row.measured:
-            found[rule] = Record(np.array(accuracies), np.array(rates))
+            found[rule] = Record(np.array(accuracies), np.array(rates), planted)
     return dict(sorted(found.items(), key=lambda item: item[1].rank))
 
 

@@ -13,6 +13,7 @@ from reproduce.results import STUDIES, Result, results_of
 
 DATA_NAMES = {"mnist": "MNIST", "fashion-mnist": "Fashion-MNIST", "femnist": "FEMNIST", "cifar10": "CIFAR-10"}
 NOT_RUN = "not run"
+MOST_ASR = 10
 PROTOCOL_NAMES = {"released": "As released", "text": "By the text"}
 TABLE_1 = ("table1_mnist", "table1_fashion_mnist", "table1_femnist", "table1_cifar10")
 
@@ -82,6 +83,10 @@ class Runs:
 
     def mean(self, metric: str, last: int = 1) -> float:
         return self.summary(metric, last).mean if self.measured else math.nan
+
+    def planted(self, last: int = 10, metric: str = "asr") -> int:
+        """In how many seeds the backdoor is in. A mean would hide one failure behind two successes."""
+        return sum(rate >= MOST_ASR for rate in self.by_seed(metric, last).values())
 
     def text(self, metric: str, last: int = 1) -> str:
         return self.summary(metric, last).text() if self.measured else NOT_RUN
