@@ -1,4 +1,4 @@
-# Not the paper's setting: a reduced CIFAR-10 pair that shows ResNet18 learning on a CPU, in place of Figure 2a's panel.
+# Not the paper's setting: a reduced CIFAR-10 pair that shows ResNet18 learning on a CPU. No table or figure uses it.
 # 2 runs: about eight minutes of one core.
 rounds: 6
 data:

@@ -16,11 +16,8 @@ def figure2a_convergence() -> Figure:
     runs = experiment("figure2a_convergence")
     figure, grid = panels(2, 4)
     for column, data in enumerate(runs.values("data")):
-        shown, title = runs.where(data=data), data
-        if not shown.measured and data == "CIFAR-10":
-            shown, title = experiment("cifar10_reduced"), "CIFAR-10, reduced setting"
         for row, metric in enumerate(["train_loss", "acc"]):
-            draw_methods(grid[row, column], shown, metric, title, full_scale=False)
+            draw_methods(grid[row, column], runs.where(data=data), metric, data, full_scale=False)
     return finish(figure, "Figure 2a: no attack", runs)
 
 
