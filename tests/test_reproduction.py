@@ -99,6 +99,7 @@ def made_up(attack, accuracies, asr):
         ("Backdoor", {0: 88, 2: 0}, [0] * 9 + [90], "met"),
         ("Backdoor", {0: 87.9}, [0] * 10, "missed"),
         ("Backdoor", {0: 90}, [10] * 10, "missed"),
+        ("Backdoor", {0: 90}, [math.nan] * 10, "missed"),
         ("Scaling", {0: 90}, [0] * 9 + [90], "missed"),
         ("Backdoor", {2: 90}, [0] * 10, "not run"),
     ],

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from fedqv.reporting.statistics import paired_difference
 from fedqv.reporting.tables import Table
-from paper_figures.scripts.measured import NOT_RUN, Runs, experiment
+from paper_figures.scripts.measured import MOST_ASR, NOT_RUN, Runs, experiment
 
 ALLOWED_LOSS = {"No attack": 0.5, "Skewed": 2.0, "Long": 0.5}
 ALLOWED_LOSS_WHEN_GUARDED = {"No attack": 1.0, "Skewed": 1.0}
@@ -30,7 +30,8 @@ class Comparison(NamedTuple):
     def verdict(self, allowed_loss: float) -> str:
         if self.gain is None:
             return NOT_RUN
-        return "met" if self.gain >= -allowed_loss and not self.ours.planted(self.asr_rounds) else "missed"
+        kept_out = all(rate < MOST_ASR for rate in self.ours.by_seed("asr", self.asr_rounds).values())  # NaN fails.
+        return "met" if self.gain >= -allowed_loss and kept_out else "missed"
 
     def text(self) -> str:
         if not self.ours.measured:
