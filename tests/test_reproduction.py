@@ -78,6 +78,21 @@ def test_the_published_figures_pass_every_check_that_rests_on_them():
     assert [(len(check.values), check.verdict) for check in made] == [(n, "holds") for n in (36, 4, 8, 4, 4, 27, 3)]
 
 
+def test_a_data_set_has_a_mean_over_attacks_only_once_all_of_them_are_run():
+    gains = {"whole": {"Backdoor": -1, "Gaussian": 5}, "begun": {"Backdoor": -3, "Gaussian": None}}
+    entries = [
+        (
+            {"data": data, "attack": attack, "malicious": 0.3, "method": method},
+            made_up_result(1, gain is not None, acc=[50 + (gain or 0) * (method == "FedQV")]),
+        )
+        for data, column in gains.items()
+        for attack, gain in column.items()
+        for method in ("FedAvg", "FedQV")
+    ]
+    robustness = claims("made up", lambda *names: Runs(entries if names == measured.TABLE_1 else []))[1]
+    assert [check.values for check in robustness.checks] == [[-1, 5, -3], [2], []]
+
+
 def test_six_published_rates_get_no_verdict():
     rows = published().query("not judged")
     assert sorted(rows["percent"]) == [18.11, 20.84, 22.99, 23.19, 28.26, 60.35]

@@ -40,6 +40,7 @@ def page_tables() -> dict[str, Table]:
         "server_scores": tables.server_scores(),
         "readings": tables.vote_table(experiment("claim1_readings"), ["data", "method"]),
         "shares": tables.attacker_shares(),
+        "cifar10": tables.cifar10(),
         "first_code": tables.vote_table(experiment("table1_first_code"), ["data", "attack", "method"]),
         "multi_krum": tables.vote_table(experiment("table5_multi_krum"), ["data", "attack", "method"]),
         "false_scores": tables.vote_table(experiment("claim6_false_scores"), ["data", "attack"]),

@@ -132,7 +132,9 @@ def _convergence(runs_of: Source, protocol: str) -> Claim:
 def _robustness(runs_of: Source) -> Claim:
     table = Runs([entry for entry in runs_of(*TABLE_1).entries if entry[0]["attack"] != "QVAdaptive"])
     fang = Runs(table.where(attack="KrumAttack").entries + table.where(attack="TrimAttack").entries)
-    by_data = _means(_gains(runs, "FedQV", "FedAvg") for runs in table.split("data").values())
+    # A mean over some of the attacks would depend on which were run first.
+    columns = (_gains(runs, "FedQV", "FedAvg") for runs in table.split("data").values())
+    by_data = _means(gains for gains in columns if len(gains) == len(table.values("attack")))
     checks = [
         Check("Accuracy at most 2 points below FedAvg's", _gains(table, "FedQV", "FedAvg"), lambda gain: gain >= -2),
         Check("Above FedAvg's in the mean over attacks, on each data set", by_data, lambda gain: gain > 0),

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
 from fedqv.reporting.style import BLACK, GREY, VERMILION, method_style
-from paper_figures.scripts.measured import PROTOCOL_NAMES, TABLE_1, experiment
+from paper_figures.scripts.measured import NOT_RUN, PROTOCOL_NAMES, TABLE_1, experiment
 from paper_figures.scripts.panels import AXIS_NAMES, PERCENT, draw_heat_map, finish, mark_not_run, panels
 from paper_figures.scripts.published import comparison
 
@@ -63,10 +63,9 @@ def figure5_hyperparameters() -> Figure:
 def table1_beside_paper() -> Figure:
     sides = {protocol: comparison(protocol).query("table == 1 and metric == 'acc'") for protocol in PROTOCOL_NAMES}
     rows = sides["text"]
-    measured = [data for data, each in rows.groupby("data", sort=False) if all(runs.measured for runs in each["runs"])]
-    attacks = list(dict.fromkeys(rows["attack"]))
-    figure, grid = panels(1, len(measured), width=3.3, height=4)
-    for axes, data in zip(grid[0], measured, strict=True):
+    data_sets, attacks = (list(dict.fromkeys(rows[key])) for key in ("data", "attack"))
+    figure, grid = panels(1, len(data_sets), width=2.7, height=4.2)
+    for axes, data in zip(grid[0], data_sets, strict=True):
         for method, shift in {"FedAvg": -0.2, "FedQV": 0.2}.items():
             shown = (rows["data"] == data) & (rows["method"] == method)
             y, color = np.arange(len(attacks)) + shift, method_style(method).color
@@ -78,12 +77,15 @@ def table1_beside_paper() -> Figure:
             )
             axes.plot(released, y, "o", color=color, markersize=4, label=f"{method}, as released")
             axes.plot(text, y, "x", color=color, markersize=5, label=f"{method}, by the text")
-        axes.set_yticks(range(len(attacks)), attacks if data == measured[0] else [])
-        axes.set(title=data, xlabel=AXIS_NAMES["acc"], xlim=PERCENT, ylim=(len(attacks) - 0.5, -0.5))
+        axes.set_yticks(range(len(attacks)), attacks if data == data_sets[0] else [])
+        columns = {name: experiment(*TABLE_1, protocol=each).where(data=data) for each, name in PROTOCOL_NAMES.items()}
+        seeds = ", ".join(f"{runs.seeds} {name.lower()}" for name, runs in columns.items() if runs.measured)
+        for row, attack in enumerate(attacks):
+            if not any(runs.where(attack=attack).measured for runs in columns.values()):
+                axes.text(100, row, NOT_RUN, ha="right", va="center", color=GREY, fontsize=8)
+        axes.set_title(f"{data}\nSeeds: {seeds}", fontsize=9)
+        axes.set(xlabel=AXIS_NAMES["acc"], xlim=PERCENT, ylim=(len(attacks) - 0.5, -0.5))
         axes.grid(False, axis="y")
         for row in range(0, len(attacks), 2):
             axes.axhspan(row - 0.5, row + 0.5, color="#F3F3F3", zorder=0)
-    seeds = ", ".join(
-        f"{experiment(*TABLE_1[:3], protocol=each).seeds} {name.lower()}" for each, name in PROTOCOL_NAMES.items()
-    )
-    return finish(figure, f"Table 1: last-round accuracy with 30% attackers (seeds: 3 published, {seeds})")
+    return finish(figure, "Table 1: last-round accuracy with 30% attackers, beside the paper's three seeds")

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from fedqv.reporting.statistics import Summary, summarize
 from fedqv.reporting.tables import Cell, Table
+from paper_figures.scripts.guarded import figures
 from paper_figures.scripts.measured import NOT_RUN, PROTOCOL_NAMES, TABLE_1, Runs, experiment
 from paper_figures.scripts.published import COMPARED, EXPERIMENTS, comparison, marked, published
 from reproduce.run import BOTH_WAYS, NAMES
@@ -40,6 +41,8 @@ def methods_table(sources: Mapping[str, Runs], keys: Sequence[str], caption: str
                     lines.append([*names, MEASURES[metric], source, *_with_the_best(summaries, metric)])
     seeds = "; ".join(f"{source.lower()}, {runs.seeds}" for source, runs in sources.items())
     note = f"Percent in the last round, mean ± standard error. Seeds: {seeds}."
+    if any(runs.seeds.startswith("1–") for runs in sources.values()):
+        note += " One of ours without ± has one seed."
     return Table(
         [*(HEADINGS[key] for key in keys), "Measure", "Source", *methods], lines, caption, [note], len(keys) + 2
     )
@@ -94,6 +97,20 @@ def attacker_shares() -> Table:
         for attack in runs.values("attack")
     ]
     return Table(["Attack", *(", ".join(place) for place in columns)], lines)
+
+
+def cifar10() -> Table:
+    """A last round of one seed says little, so this is the mean of the last ten, but for `Scaling`."""
+    clean = experiment("figure2a_convergence").where(data="CIFAR-10")
+    lines = []
+    for (attack,), row in Runs(clean.entries + experiment("table1_cifar10").entries).split("attack").items():
+        if row.measured:
+            plain, voted = (row.where(method=method) for method in ("FedAvg", "FedQV"))
+            scores = (figures(runs, last=1 if attack == "Scaling" else 10) for runs in (plain, voted))
+            shares = ((plain, "attacker_weight"), (voted, "attacker_weight"), (voted, "empty"))
+            lines.append([attack, *scores, *(over_the_run(runs, metric, 100) for runs, metric in shares)])
+    header = ["Attack", "FedAvg", "FedQV", "Attackers' weight in FedAvg, %", "In FedQV, %", "FedQV's empty rounds, %"]
+    return Table(header, lines)
 
 
 def rectification() -> Table:
