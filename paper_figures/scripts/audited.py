@@ -23,21 +23,19 @@ class Comparison(NamedTuple):
         difference = paired_difference(self.ours.by_seed("acc", 10), self.reference.by_seed("acc", 10))
         return difference.mean if difference.pairs else None
 
-    @property
-    def asr_rounds(self) -> int:
-        return 1 if self.ours.values("attack") == ["Scaling"] else 10
-
     def verdict(self, allowed_loss: float) -> str:
         if self.gain is None:
             return NOT_RUN
-        kept_out = all(rate < MOST_ASR for rate in self.ours.by_seed("asr", self.asr_rounds).values())  # NaN fails.
+        kept_out = all(
+            rate < MOST_ASR for rate in self.ours.by_seed("asr", self.ours.judged_rounds).values()
+        )  # NaN fails.
         return "met" if self.gain >= -allowed_loss and kept_out else "missed"
 
     def text(self) -> str:
         if not self.ours.measured:
             return NOT_RUN
         gain = "" if self.gain is None else f" ({self.gain:+z.2f})".replace("-", "−")
-        asr = f", ASR {self.ours.mean('asr', self.asr_rounds):.1f}" if self.ours.has_trigger else ""
+        asr = f", ASR {self.ours.mean('asr', self.ours.judged_rounds):.1f}" if self.ours.has_trigger else ""
         return self.ours.text("acc", 10) + gain + asr
 
 

@@ -68,6 +68,11 @@ class Runs:
         return attack.trigger is not None
 
     @property
+    def judged_rounds(self) -> int:
+        """How many of the last rounds show the attack's effect. `Scaling` acts in the last alone."""
+        return 1 if self.values("attack") == ["Scaling"] else 10
+
+    @property
     def curves(self) -> list[pd.DataFrame]:
         return [result.metrics for result in self.measured]
 

@@ -106,7 +106,7 @@ def cifar10() -> Table:
     for (attack,), row in Runs(clean.entries + experiment("table1_cifar10").entries).split("attack").items():
         if row.measured:
             plain, voted = (row.where(method=method) for method in ("FedAvg", "FedQV"))
-            scores = (figures(runs, last=1 if attack == "Scaling" else 10) for runs in (plain, voted))
+            scores = (figures(runs, last=row.judged_rounds) for runs in (plain, voted))
             shares = ((plain, "attacker_weight"), (voted, "attacker_weight"), (voted, "empty"))
             lines.append([attack, *scores, *(over_the_run(runs, metric, 100) for runs, metric in shares)])
     header = ["Attack", "FedAvg", "FedQV", "Attackers' weight in FedAvg, %", "In FedQV, %", "FedQV's empty rounds, %"]
