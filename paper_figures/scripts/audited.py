@@ -26,9 +26,8 @@ class Comparison(NamedTuple):
     def verdict(self, allowed_loss: float) -> str:
         if self.gain is None:
             return NOT_RUN
-        kept_out = all(
-            rate < MOST_ASR for rate in self.ours.by_seed("asr", self.ours.judged_rounds).values()
-        )  # NaN fails.
+        rates = self.ours.by_seed("asr", self.ours.judged_rounds).values()
+        kept_out = all(rate < MOST_ASR for rate in rates)  # NaN fails.
         return "met" if self.gain >= -allowed_loss and kept_out else "missed"
 
     def text(self) -> str:
