@@ -187,7 +187,7 @@ def _truthfulness(runs_of: Source, protocol: str) -> Claim:
     together = _gain_from_lying(runs_of("claim6_false_scores"))
     checks = [
         Check("One party, value minus payment: rounds in which a lie pays", alone, lambda share: share == 0, "{:.0f}%"),
-        Check("Colluders, one seed: share of the vote won by lying, in points", together, lambda gain: gain <= 0),
+        Check("Colluders: share of the vote won by lying, in points", together, lambda gain: gain <= 0),
     ]
     return Claim("Reporting the true score is a dominant strategy (tested for one party, and for colluders)", checks)
 
