@@ -16,8 +16,10 @@ def figure2a_convergence() -> Figure:
     runs = experiment("figure2a_convergence")
     figure, grid = panels(2, 4)
     for column, data in enumerate(runs.values("data")):
+        panel = runs.where(data=data)
+        title = f"{data} (1 seed)" if panel.seeds == "1" else data
         for row, metric in enumerate(["train_loss", "acc"]):
-            draw_methods(grid[row, column], runs.where(data=data), metric, data, full_scale=False)
+            draw_methods(grid[row, column], panel, metric, title, full_scale=False)
     return finish(figure, "Figure 2a: no attack", runs)
 
 
