@@ -105,4 +105,4 @@ def leaderboard() -> Figure:
     missing = len(runs.values("method")) - len(ranked)
     caveat = f"; {missing} rules not run" if missing else ""
     title = f"Fashion-MNIST, 30% attackers: accuracy and ASR in % over the last 10 rounds, lighter is better{caveat}"
-    return finish(figure, title, runs)
+    return finish(figure, title, runs, shows_errors=False)

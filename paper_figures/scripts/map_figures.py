@@ -41,7 +41,8 @@ def figure1_triangle() -> Figure:
             axes.text(corner[0], corner[1] + lift, name, ha="center")
         axes.set(aspect="equal", xlim=(-0.1, 1.12), ylim=(-0.1, 0.97))
         axes.set_axis_off()
-    return finish(figure, "Figure 1: fixed weights on MNIST after 10 rounds, interpolated between the dots", runs)
+    title = "Figure 1: fixed weights on MNIST after 10 rounds, interpolated between the dots"
+    return finish(figure, title, runs, shows_errors=False)
 
 
 def figure5_hyperparameters() -> Figure:
@@ -57,7 +58,8 @@ def figure5_hyperparameters() -> Figure:
         axes.set_xticks(range(len(thetas)), thetas)
         axes.set_yticks(range(len(budgets)), [f"{budget:g}" for budget in budgets])
         axes.set(title=AXIS_NAMES[metric], xlabel="Threshold θ", ylabel="Budget B")
-    return finish(figure, "Figure 5: Backdoor on MNIST, mean of the last 10 rounds; the box is the default", runs)
+    title = "Figure 5: Backdoor on MNIST, mean of the last 10 rounds; the box is the default"
+    return finish(figure, title, runs, shows_errors=False)
 
 
 def table1_beside_paper() -> Figure:

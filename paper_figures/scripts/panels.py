@@ -53,7 +53,7 @@ def draw_heat_map(axes: Axes, percents: np.ndarray, shades: np.ndarray | None = 
     axes.grid(False)
 
 
-def finish(figure: Figure, title: str, runs: Runs | None = None) -> Figure:
+def finish(figure: Figure, title: str, runs: Runs | None = None, shows_errors: bool = True) -> Figure:
     """Add the title, with the number of seeds, and one legend for all panels."""
     entries = {}
     for axes in figure.axes:
@@ -67,6 +67,7 @@ def finish(figure: Figure, title: str, runs: Runs | None = None) -> Figure:
             ncols=len(entries) if len(entries) <= 4 else -(-len(entries) // 3),
         )
     if runs is not None:
-        title += " (1 seed)" if runs.seeds == "1" else f" ({runs.seeds} seeds; ± standard error)"
+        several = f"{runs.seeds} seeds; ± standard error" if shows_errors else f"mean of {runs.seeds} seeds"
+        title += " (1 seed)" if runs.seeds == "1" else f" ({several})"
     figure.suptitle(title, fontsize=10)
     return figure
