@@ -13,6 +13,7 @@ from fedqv.reporting.page.writing import Choices, write_report
 MOST_NOTES_PRINTED = 10
 
 _OPTIONS = {
+    "--out": ("FOLDER", "Where the report's files go; DIR by default."),
     "--rows": ("NAMES", "Settings or labelled axes for the rows, with commas between; aggregator by default."),
     "--columns": ("NAMES", "The same for the columns; attack by default, or else a setting that varies."),
     "--metric": ("NAMES", "Columns of metrics.csv, with commas between; acc, asr and `metrics` by default."),
@@ -42,12 +43,16 @@ def run(arguments: Sequence[str]) -> None:
         select=options.get("select"),
     )
     require(bool(options.dir), "DIR is empty; give the `out` folder of a `fedqv-cli fit` command")
-    report = write_report(Path(options.dir).expanduser(), choices)
+    require(bool(out := options.get("out", options.dir)), "--out is empty; give a folder for the report's files")
+    report = write_report(Path(options.dir).expanduser(), choices, Path(out).expanduser())
     for note in report.notes[:MOST_NOTES_PRINTED]:
         print(f"warning: {note}", file=sys.stderr)
     if (more := len(report.notes) - MOST_NOTES_PRINTED) > 0:
         print(f"warning: {more} more notes are at the top of {report.files[0]}", file=sys.stderr)
     paths = "\n".join(f"Wrote {file}" for file in report.files)
+    if report.kept:
+        paths += f"\nKept from an earlier report, and not updated: {report.kept[0]}"
+        paths += f" and {len(report.kept) - 1} more" * (len(report.kept) > 1)
     print("\n".join([f"{report.summary}.\n", *(table.text() for table in report.main_tables), paths]))
 
 

@@ -167,12 +167,33 @@ def test_caps_are_stated_and_attacked_runs_get_the_maps(folder, capsys, without_
     assert "1 of 4 cells have a vote map; --maps 4" in warnings
 
 
-def test_a_new_report_removes_its_own_stale_curves_alone(folder, without_drawing):
+def contents(folder):
+    return {file.relative_to(folder): file.read_bytes() for file in folder.rglob("*") if file.is_file()}
+
+
+def test_a_second_report_keeps_what_it_does_not_replace(folder, capsys, without_drawing):
     folder.add()
-    for name in ("report-curves-2.png", "report-curves-mine.png"):
-        (folder.path / name).touch()
     assert report(folder) == 0
-    assert {file.name for file in folder.path.glob("*.png")} == {"report-curves.png", "report-curves-mine.png"}
+    assert "Kept" not in capsys.readouterr().out
+    (folder.path / "report-curves-2.png").write_bytes(b"of a second group")
+    first = contents(folder.path)
+    assert report(folder, "--metric", "asr", "--last", "1") == 0
+    second = contents(folder.path)
+    assert first.keys() == second.keys()
+    assert all(second[file] == first[file] for file in first if "acc" in file.name or "-2" in file.name)
+    assert re.search(r"Kept from an earlier report.*group1-acc-asr-last1.tex and 5 more", capsys.readouterr().out)
+
+
+def test_out_takes_every_file_and_the_runs_folder_is_left_alone(folder, tmp_path, capsys, without_drawing):
+    folder.add()
+    before, out = contents(folder.path), tmp_path / "paper" / "results"
+    assert report(folder, "--out", str(out)) == 0
+    assert contents(folder.path) == before
+    assert f"Wrote {out / 'report.html'}" in capsys.readouterr().out
+    assert report(folder) == 0
+    assert contents(out).keys() == contents(folder.path).keys() - before.keys()
+    assert report(folder, "--out", str(out / "report.html")) == 1
+    assert "cannot write" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(
@@ -184,6 +205,7 @@ def test_a_new_report_removes_its_own_stale_curves_alone(folder, without_drawing
         (["--last", "0"], "--last takes a whole number from 1"),
         (["--maps", "many"], "--maps takes a whole number from 0"),
         (["--rows", "attack,"], "--rows has an empty item"),
+        (["--out", ""], "--out is empty"),
         (["--best", "low"], "name it with --metric"),
     ],
 )
@@ -230,8 +252,7 @@ def test_each_latex_table_has_a_file_and_wide_ones_come_in_blocks(folder):
     for number in range(5):
         folder.add_seeds("FedAvg", f"Attack{number}", [80 + number, 82 + number])
     (folder.path / "report-tables").mkdir()
-    for name in "group7-acc-last1.tex", "mine.tex":
-        (folder.path / "report-tables" / name).touch()
+    (folder.path / "report-tables" / "mine.tex").touch()
     assert report(folder) == 0
     names = {file.stem for file in (folder.path / "report-tables").iterdir()}
     assert names == {"mine", *(f"group1-{what}-last{n}" for what in ("acc", "asr", "acc-asr") for n in (1, 2))}

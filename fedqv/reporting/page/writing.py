@@ -1,13 +1,13 @@
 """Putting a report together, and writing its files."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from fedqv._internal.files import replacing, write_text
+from fedqv._internal.files import replacing
 from fedqv.core.errors import ConfigError, suggest
 from fedqv.reporting.escaping import one_line
 from fedqv.reporting.page import paper_tables
@@ -46,10 +46,12 @@ class Report(NamedTuple):
     """The largest sheet, under each metric."""
     notes: list[str]
     files: list[Path]
+    kept: list[Path]
+    """The tables and curves of earlier reports that this one did not replace. A paper may include them."""
 
 
-def write_report(folder: Path, choices: Choices) -> Report:
-    """Read the runs in a folder, and write the page, the tables and the curves into it."""
+def write_report(folder: Path, choices: Choices, out: Path | None = None) -> Report:
+    """Read the runs in a folder, and write the page, the tables and the curves into `out`, or else beside the runs."""
     records, reading_notes = read_records(folder)
     records, version_notes = settle_versions(records)
     layout = lay_out(records, choices.rows, choices.columns)
@@ -64,22 +66,22 @@ def write_report(folder: Path, choices: Choices) -> Report:
 
     texts = {"report.html": render_page(folder.resolve().name, layout, comparisons, gallery, notes)}
     texts |= _table_files([comparison for sheet in comparisons.values() for comparison in sheet])
-    for name, text in texts.items():
-        write_text(folder / name, text)
-    latex = {name: text.encode() for name, text in paper_tables.latex_files(list(comparisons.values())).items()}
-    _write_set(folder / paper_tables.FOLDER, latex, paper_tables.FILE)
+    latex = paper_tables.latex_files(list(comparisons.values()))
     curves = {
         f"report-curves{f'-{number}' if number > 1 else ''}.{kind}": content
         for kind, pictures in (("png", gallery.curves), ("pdf", gallery.pdf_curves))
         for number, content in enumerate(pictures.values(), 1)
     }
-    _write_set(folder, curves, _CURVES_FILE)
-    files = [folder / name for name in (*texts, paper_tables.FOLDER, *curves)]
+    out = out or folder
+    _write_files(out, texts | curves)
+    _write_files(out / paper_tables.FOLDER, latex)
+    files = [out / name for name in (*texts, paper_tables.FOLDER, *curves)]
+    kept = [*_others(out / paper_tables.FOLDER, paper_tables.FILE, latex), *_others(out, _CURVES_FILE, curves)]
 
     main = comparisons[sheets[0].title]
     main_tables = [each.means_table() for each in main if each.measure.last == main[0].measure.last]
     more = f"; the largest of {len(layout.sheets)} groups is shown" if len(layout.sheets) > 1 else ""
-    return Report(tally(records) + more, main_tables, notes, files)
+    return Report(tally(records) + more, main_tables, notes, files, kept)
 
 
 def _find_baseline(layout: Layout, wanted: str | None) -> tuple[str | None, list[str]]:
@@ -110,14 +112,13 @@ def _table_files(comparisons: Sequence[Comparison]) -> dict[str, str]:
     }
 
 
-def _write_set(folder: Path, files: Mapping[str, bytes], kind: re.Pattern[str]) -> None:
-    """Write the files, and remove those of their kind that an earlier report left."""
+def _write_files(folder: Path, files: Mapping[str, str | bytes]) -> None:
     with suppress(OSError):  # Writing names the cause.
-        folder.mkdir(exist_ok=True)
+        folder.mkdir(parents=True, exist_ok=True)
     for name, content in files.items():
         with replacing(folder / name) as draft:
-            draft.write_bytes(content)
-    for file in folder.glob("*"):
-        if kind.fullmatch(file.name) and file.name not in files:
-            with suppress(OSError):
-                file.unlink()
+            draft.write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+def _others(folder: Path, kind: re.Pattern[str], written: Container[str]) -> list[Path]:
+    return sorted(file for file in folder.glob("*") if kind.fullmatch(file.name) and file.name not in written)
