@@ -137,9 +137,9 @@ def server_scores() -> Table:
     )
     lines = []
     for place, runs in experiment("released_scores").split("data", "attack").items():
-        ours = [rows.loc[place, "runs"], *runs.split("theta").values()]
+        ours = [rows.loc[place, "runs"], runs]
         lines.append([*place, f"{rows.loc[place, 'percent']:.2f}", *(marked(each, "acc") for each in ours)])
-    header = ["Data", "Attack", "Published", "Parties score", "Server scores, θ = 0", "Server scores, θ = 0.2"]
+    header = ["Data", "Attack", "Published", "Parties score", "Server scores, θ = 0.2"]
     return Table(header, lines, name_columns=2)
 
 
