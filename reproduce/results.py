@@ -62,7 +62,9 @@ def results_of(name: str, protocol: str = "text") -> list[Result]:
 
 
 def result_file(settings: Settings) -> Path:
-    return RESULTS / f"{readable_name(settings, settings.data.name)}-{digest(recipe(settings))}.json"
+    """A recipe leaves the engine out, so a run that asks for the reference engine has it added to its name."""
+    engine = "-lightning" * (settings.engine == "lightning")
+    return RESULTS / f"{readable_name(settings, settings.data.name)}-{digest(recipe(settings))}{engine}.json"
 
 
 def keep(settings: Settings, run: Run) -> None:
