@@ -1,5 +1,6 @@
 """The class that every attack extends, and what attackers know."""
 
+import copy
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -58,6 +59,12 @@ class Scene:
     """The run's `local` settings, such as `local.lr`."""
     server_lr: float = 1.0
     """What the server multiplies the aggregate by."""
+
+    def in_epoch(self, epoch: int) -> "Scene":
+        """The same scene for another local epoch. `dataclasses.replace` would count as reading `last_round`."""
+        scene = copy.copy(self)
+        object.__setattr__(scene, "epoch", epoch)
+        return scene
 
 
 @dataclass(frozen=True)
