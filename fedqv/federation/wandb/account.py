@@ -1,11 +1,15 @@
 """Whether and how W&B is to be reached."""
 
+import netrc
 import os
 from contextlib import suppress
+from pathlib import Path
 from typing import Any, Literal
+from urllib.parse import urlsplit
 
 Mode = Literal["online", "offline", "disabled"]
 _MODES: dict[str, Mode] = {"online": "online", "offline": "offline", "dryrun": "offline", "disabled": "disabled"}
+_SHORTEST_KEY = 40
 
 
 def import_wandb() -> Any:
@@ -30,13 +34,20 @@ def resolve_mode(mode: str) -> Mode:
 def is_logged_in() -> bool:
     """Whether W&B would find a key without asking for one."""
     settings = _users_settings()
-    from wandb.errors import AuthenticationError
-    from wandb.sdk.lib.wbauth import read_netrc_auth
+    hosts = [urlsplit(settings.base_url).netloc]
+    if settings.base_url == import_wandb().Settings().base_url:
+        hosts.append("api.wandb.ai")  # W&B still takes a key that was stored under its former address.
+    return bool(settings.api_key or settings.identity_token_file) or any(map(_has_stored_key, hosts))
 
-    try:
-        return bool(settings.api_key or settings.identity_token_file or read_netrc_auth(host=settings.base_url))
-    except AuthenticationError:  # What is stored is no key.
-        return False
+
+def _has_stored_key(host: str) -> bool:
+    """In the file that `wandb login` writes. requests' reader drops the port, which is part of W&B's entry."""
+    places = [os.environ["NETRC"]] if os.environ.get("NETRC") else ["~/.netrc", "~/_netrc"]
+    for place in places:
+        with suppress(OSError, UnicodeError, netrc.NetrcParseError):
+            entry = netrc.netrc(Path(place).expanduser()).authenticators(host)
+            return entry is not None and len(entry[2]) >= _SHORTEST_KEY
+    return False
 
 
 def _users_settings() -> Any:

@@ -5,7 +5,7 @@ from lightning import Callback
 from lightning.pytorch.utilities import rank_zero_only
 
 from fedqv.experiments.launch import RunsFailed
-from fedqv.federation.wandb.account import resolve_mode
+from fedqv.federation.wandb.account import is_logged_in, resolve_mode
 from fedqv.federation.wandb.labels import Labels
 from tests.federation.tracking.offline_file import read_records
 from tests.helpers import tiny
@@ -65,6 +65,16 @@ def test_auto_is_online_only_when_logged_in(folder, monkeypatch):
     assert resolve_mode("auto") == "offline"
     monkeypatch.setenv("WANDB_MODE", "disabled")
     assert resolve_mode("auto") == "disabled"
+
+
+def test_the_key_that_wandb_login_stores_is_found_for_its_host_alone(folder, monkeypatch):
+    monkeypatch.delenv("WANDB_API_KEY", raising=False)
+    monkeypatch.setenv("NETRC", str(folder / "keys"))
+    monkeypatch.setenv("WANDB_BASE_URL", "http://127.0.0.1:8080")
+    assert not is_logged_in()
+    for entry in "127.0.0.1:8080", "127.0.0.1", "api.wandb.ai", "127.0.0.1:8080 damaged":
+        (folder / "keys").write_text(f"machine {entry}\n  login user\n  password local-{'b' * 40}\n")
+        assert is_logged_in() == (entry == "127.0.0.1:8080")
 
 
 class Logs(Callback):
