@@ -18,7 +18,7 @@ from fedqv.data.source import Source, reading
 URLS = {
     "mnist": "https://ossci-datasets.s3.amazonaws.com/mnist",
     "fashion-mnist": "http://fashion-mnist.s3-website.eu-central-1.amazonaws.com",
-    "femnist": "https://huggingface.co/datasets/flwrlabs/femnist/resolve/main/data",
+    "femnist": "https://huggingface.co/datasets/flwrlabs/femnist/resolve/df739a2b09df2b5cc1ec93107659b9a9a8566487/data",
     "cifar10": "https://www.cs.toronto.edu/~kriz",
 }
 
@@ -53,6 +53,7 @@ MD5 = {
         "test_batch": "40351d587109b95175f43aff81a1287e",
     },
 }
+FEMNIST_SHA256 = "cdb389c8d41d5facab79a4a8d452724c30d9c629a1c1e0b1e9ae9de2c633522b"
 
 _IDX_FOLDERS = {"mnist": "MNIST", "fashion-mnist": "FashionMNIST"}
 _CIFAR_ARCHIVES = {"cifar-10-batches-bin": "cifar-10-binary.tar.gz", "cifar-10-batches-py": "cifar-10-python.tar.gz"}
@@ -87,7 +88,7 @@ def _find_idx(name: str, root: Path) -> Found:
         return next(filter(Path.is_file, places), None)
 
     if missing := [f"{stem}.gz" for stem in MD5[name] if not find(stem)]:
-        download(name, URLS[name], missing, home)
+        download(name, URLS[name], dict.fromkeys(missing), home)
     files = [find(stem) or home / stem for stem in MD5[name]]
 
     def read() -> Dataset:
@@ -109,7 +110,7 @@ def _find_cifar(root: Path) -> Found:
     layout = next((key for key, name in _CIFAR_ARCHIVES.items() if (root / name).is_file()), "cifar-10-batches-bin")
     archive = root / _CIFAR_ARCHIVES[layout]
     if not archive.is_file():
-        download("cifar10", URLS["cifar10"], [archive.name], root)
+        download("cifar10", URLS["cifar10"], {archive.name: None}, root)
     return [archive], partial(read, layout, partial(_read_archive, archive, layout))
 
 
@@ -119,7 +120,7 @@ def _find_femnist(root: Path) -> Found:
         for patterns in (["all_data/*.json"], ["*.parquet"], ["train/*.json", "test/*.json"]):
             if files := sorted(path for p in patterns for path in folder.glob(p) if not path.name.startswith(".")):
                 return files, partial(femnist.read, files)
-    download("femnist", URLS["femnist"], [_FEMNIST_FILE], home)
+    download("femnist", URLS["femnist"], {_FEMNIST_FILE: FEMNIST_SHA256}, home)
     return [home / _FEMNIST_FILE], partial(femnist.read, [home / _FEMNIST_FILE])
 
 

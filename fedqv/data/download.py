@@ -1,6 +1,7 @@
 """Fetching the files of a built-in data set."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +14,12 @@ _SECONDS_TO_CONNECT_AND_TO_STALL = 8.0, 30.0
 _RETRIES = 2
 
 
-def download(dataset: str, base_url: str, names: list[str], folder: Path) -> None:
-    """Fetch these files into the folder. Each appears whole or not at all; its reader then checks the content."""
+def download(dataset: str, base_url: str, files: Mapping[str, str | None], folder: Path) -> None:
+    """Fetch files into the folder, each whole or not at all. Each name has its SHA-256, unless its reader checks it."""
     mirror = os.environ.get("FEDQV_MIRROR", "").strip()
 
     def failure(cause: str) -> DataError:
-        missing = ", ".join(name for name in names if not (folder / name).is_file())
+        missing = ", ".join(name for name in files if not (folder / name).is_file())
         return DataError(
             f"{dataset} is missing and {cause}; put {missing} from {base_url}/ in {folder}, "
             "or set data.root to a folder that has the data"
@@ -38,18 +39,23 @@ def download(dataset: str, base_url: str, names: list[str], folder: Path) -> Non
         raise failure(f"its folder cannot be written ({error.strerror})") from error
     with lock:
         try:
-            _fetch(origin, names, folder)
+            _fetch(origin, files, folder)
         except (OSError, ValueError) as error:
             raise failure(f"the download from {origin} failed ({one_line(error)})") from error
 
 
-def _fetch(origin: str, names: list[str], folder: Path) -> None:
+def _fetch(origin: str, files: Mapping[str, str | None], folder: Path) -> None:
     import pooch
 
-    files = pooch.create(folder, f"{origin}/", registry=dict.fromkeys(names), retry_if_failed=_RETRIES)
     options = {"timeout": _SECONDS_TO_CONNECT_AND_TO_STALL, "hooks": {"response": _refuse_web_pages}}
-    for name in names:
-        files.fetch(name, downloader=pooch.HTTPDownloader(progressbar=True, chunk_size=2**16, **options))
+
+    def shareable(url: str, draft: str, registry: Any) -> None:
+        Path(draft).unlink()  # pooch makes it for its owner alone; written anew, it follows the umask.
+        pooch.HTTPDownloader(progressbar=True, chunk_size=2**16, **options)(url, draft, registry)
+
+    registry = pooch.create(folder, f"{origin}/", registry=dict(files), retry_if_failed=_RETRIES)
+    for name in files:
+        registry.fetch(name, downloader=shareable)
 
 
 def _refuse_web_pages(response: Any, **_: Any) -> None:

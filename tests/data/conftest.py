@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 from fedqv.data import loading
@@ -13,3 +15,10 @@ def isolated(tmp_path, monkeypatch, request):
     if not request.node.get_closest_marker("full_data"):
         monkeypatch.setenv("FEDQV_DATA", str(tmp_path / "root"))
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def usual_umask():
+    earlier = os.umask(0o022)
+    yield
+    os.umask(earlier)

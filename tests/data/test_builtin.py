@@ -206,10 +206,31 @@ def test_only_missing_files_are_downloaded_and_only_once(mnist, mirror, capsys):
     assert not printed.out
 
 
-def test_cifar_and_femnist_are_downloaded(cifar, mirror):
+@pytest.fixture
+def published_femnist(monkeypatch):
+    content = femnist_parquet(WRITERS)
+    monkeypatch.setattr(builtin, "FEMNIST_SHA256", hashlib.sha256(content).hexdigest())
+    return content
+
+
+def test_cifar_and_femnist_are_downloaded(cifar, published_femnist, mirror):
     mirror.files["cifar-10-binary.tar.gz"] = tarred("cifar-10-batches-bin", cifar["cifar-10-batches-bin"])
-    mirror.files["train-00000-of-00001.parquet"] = femnist_parquet(WRITERS)
+    mirror.files["train-00000-of-00001.parquet"] = published_femnist
     assert [len(load(name).train.y) for name in ("cifar10", "femnist")] == [10, 5]
+
+
+def test_another_femnist_than_the_pinned_one_is_not_kept(published_femnist, mirror, monkeypatch):
+    monkeypatch.setattr(download, "_RETRIES", 0)
+    mirror.files["train-00000-of-00001.parquet"] = femnist_parquet({"f0": WRITERS["f0"]})
+    refused("SHA256…does not match", load, "femnist")
+    assert not list(Path("root/femnist").glob("[!.]*"))
+
+
+def test_a_lab_can_share_the_downloads_and_their_cache(mnist, mirror, usual_umask):
+    mirror.files = zipped(mnist)
+    load("mnist")
+    files = [*RAW.glob("*.gz"), *Path("root/fedqv-cache").glob("*.npz")]
+    assert [file.stat().st_mode & 0o777 for file in files] == [0o644] * 5
 
 
 @pytest.mark.parametrize(
