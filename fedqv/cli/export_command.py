@@ -10,7 +10,7 @@ from fedqv._internal.files import replacing, write_text
 from fedqv.cli.parsing import add_run_folder, command_parser, parse
 from fedqv.core.errors import require
 from fedqv.experiments import store
-from fedqv.experiments.restoring import saved_model
+from fedqv.experiments.restoring import FLAG, saved_model
 
 
 def run(arguments: Sequence[str]) -> None:
@@ -23,7 +23,7 @@ def run(arguments: Sequence[str]) -> None:
     require(not file.is_dir(), f"{file} is a folder; give a file's name, such as {file / 'model.pt'}")
     is_part_of_a_run = file.exists() and file.with_name(store.CONFIG).exists() and file.suffix not in (".pt", ".pth")
     require(not is_part_of_a_run, f"{file} belongs to a run; choose another name")
-    model, inputs = saved_model(Path(options.run_dir), options.data.root, options.trust)
+    model, inputs = saved_model(Path(options.run_dir), options.data.root, options.trust, FLAG)
     with replacing(file) as draft, draft.open("wb") as stream:
         torch.save(model.state_dict(), stream)
     write_text(beside := file.with_name(f"{file.name}.json"), json.dumps(inputs, ensure_ascii=False) + "\n")

@@ -12,7 +12,7 @@ from torch import nn
 from fedqv._internal.user_code.importing import forbidding_code_in
 from fedqv.config.factories import Factory
 from fedqv.config.parse import parse_config
-from fedqv.config.parts import PYTHON_OBJECT
+from fedqv.config.parts import PYTHON_OBJECT, Part
 from fedqv.config.settings import Settings
 from fedqv.core.errors import ConfigError, DataError, StoreError, require
 from fedqv.data import Dataset, FederatedData, load_dataset
@@ -31,7 +31,8 @@ from fedqv.models.resnet import unwrapped
 # The code of the other parts need not be at hand.
 _FOR_THE_MODEL = ("seed", "data", "model")
 _FOR_EVALUATION = (*_FOR_THE_MODEL, "local", "attack", "engine", "metrics")
-_IF_TRUSTED = "if you trust it, add --trust"
+FLAG, ARGUMENT = "add --trust", "pass trust=True"
+"""How a user says that a folder is trusted, on the command line and in Python."""
 
 
 class _Restored(NamedTuple):
@@ -43,15 +44,24 @@ class _Restored(NamedTuple):
 
 def evaluate_saved(folder: Path, data_root: str | None = None, trust: bool = False) -> Row:
     """The figures of the model in a run's checkpoint."""
-    with _restored(folder, _FOR_EVALUATION, data_root, trust) as (settings, dataset, model, saved), one_thread():
+    with _restored(folder, _FOR_EVALUATION, data_root, trust, FLAG) as (settings, dataset, model, saved), one_thread():
         federation = build_federation(settings, dataset, engine_for(settings, dataset), weights=model.state_dict())
         federation.on_load_checkpoint(saved)  # The attack may have learnt its trigger.
         return {"round": saved["epoch"] + 1, **federation.evaluate()}
 
 
-def saved_model(folder: Path, data_root: str | None = None, trust: bool = False) -> tuple[nn.Module, dict[str, Any]]:
-    """The global model in evaluation mode, and what its inputs and outputs are."""
-    with _restored(folder, _FOR_THE_MODEL, data_root, trust) as (settings, dataset, model, _):
+def saved_model(
+    folder: Path,
+    data_root: str | None = None,
+    trust: bool = False,
+    to_trust: str = ARGUMENT,
+    given: Part | None = None,
+) -> tuple[nn.Module, dict[str, Any]]:
+    """The global model in evaluation mode, and what its inputs and outputs are.
+
+    `given` is the model that this process handed to `fit`. It needs no trust, and need not be importable.
+    """
+    with _restored(folder, _FOR_THE_MODEL, data_root, trust, to_trust, given) as (settings, dataset, model, _):
         data = FederatedData(settings.data, settings.seed, dataset, takes_only_integers(model, dataset.shape))
     mean, std = (moment.flatten().tolist() for moment in data.moments)
     inputs = {"shape": list(dataset.shape), "mean": mean, "std": std, "classes": list(dataset.class_names)}
@@ -59,7 +69,9 @@ def saved_model(folder: Path, data_root: str | None = None, trust: bool = False)
 
 
 @contextmanager
-def _restored(folder: Path, needed: tuple[str, ...], data_root: str | None, trust: bool) -> Iterator[_Restored]:
+def _restored(
+    folder: Path, needed: tuple[str, ...], data_root: str | None, trust: bool, to_trust: str, given: Part | None = None
+) -> Iterator[_Restored]:
     if not (folder / store.CONFIG).is_file():
         raise StoreError(f"{folder} holds no {store.CONFIG}; give the folder of one run, such as runs/<run>")
     run = store.Run(folder)
@@ -67,15 +79,19 @@ def _restored(folder: Path, needed: tuple[str, ...], data_root: str | None, trus
     checkpoint = read_checkpoint(folder / store.CHECKPOINT)
     config: dict[str, Any] = {key: value for key, value in run.config.items() if key in needed} | {"per_round": 1}
     config["model"].pop(PYTHON_OBJECT, None)  # Its state is in the checkpoint.
+    if given is not None:
+        config["model"] = "mlp"  # A stand-in, so that the folder's own entry is not imported.
     if data_root is not None:
         config["data"]["root"] = data_root
-    with nullcontext() if trust else forbidding_code_in(folder, _IF_TRUSTED):
+    if_trusted = f"if you trust it, {to_trust}"
+    with nullcontext() if trust else forbidding_code_in(folder, if_trusted):
         settings = parse_config(config)
         if "normalise" not in config["data"]:  # The first release had no such setting.
             settings = replace(settings, data=FirstReading(**vars(settings.data)))
         parts = [part for outer in (settings.model, settings.attack, *settings.metrics) for part in outer.parts]
         for part in () if trust else parts:
-            require(not issubclass(part.cls, Factory), f"{folder} would call {part.class_path}; {_IF_TRUSTED}")
+            require(not issubclass(part.cls, Factory), f"{folder} would call {part.class_path}; {if_trusted}")
+        settings = replace(settings, model=given or settings.model)
         dataset = load_dataset(settings.data)
         if not finished:
             warnings.warn(f"{folder} is unfinished; this is its model so far", stacklevel=1)
