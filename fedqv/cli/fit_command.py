@@ -11,6 +11,7 @@ from fedqv.cli.parsing import command_parser, parse
 from fedqv.cli.summary_table import print_summary
 from fedqv.config.parse import DEFAULT_PARTS, PART_LISTS, PARTS, to_config
 from fedqv.config.settings import Settings
+from fedqv.experiments.cost import describe_cost
 from fedqv.experiments.grid import expand
 from fedqv.experiments.launch import execute, finished_runs, plan_runs
 from fedqv.experiments.store import Run
@@ -36,6 +37,8 @@ def run(arguments: Sequence[str]) -> None:
         for plan in plans:
             status = Run(plan.folder).status if plan.folder.exists() else "new"
             print(f"{plan.folder}\t{status}\t{plan.choice.engine}\t{plan.title}")
+        if pending := [plan for plan in plans if options.force or Run(plan.folder).status != "finished"]:
+            print(describe_cost(pending), file=sys.stderr)
         return
     failures = execute(plans, options.force, options.executor, options.ray_address, options.gpus_per_run)
     print_summary(plans, failures)
@@ -69,5 +72,7 @@ def _parser_for_help() -> ArgumentParser:
         parser.add_argument(
             f"--{key}", metavar="LIST", help=f"Each a name or {{class_path, init_args}}; --{key}+=X appends."
         )
+    parser.add_argument("--published", metavar="FILE", help="A CSV file of published figures to compare with, or none.")
+    parser.add_argument("--AXIS", metavar="LABEL", help="Run one variant of a config's named axis, such as protocol.")
     parser.add_argument("--grid.SETTING", metavar="LIST", help="One run for each value, as in --grid.seed '[0, 1, 2]'.")
     return parser

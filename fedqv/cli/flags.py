@@ -1,12 +1,14 @@
 """Telling a command's own options from the settings of its runs."""
 
 from collections.abc import Sequence
+from itertools import pairwise
+from pathlib import Path
 from typing import Any
 
-from fedqv.config.files import parse_yaml
+from fedqv.config.files import parse_yaml, read_config
 from fedqv.config.parse import PART_LISTS, is_setting
 from fedqv.core.errors import ConfigError, nearest, require
-from fedqv.experiments.layers import as_mapping
+from fedqv.experiments.layers import as_mapping, same_value
 
 
 def split_flags(
@@ -25,7 +27,8 @@ def split_flags(
         if key in switches:
             own.append(f"--{key}{has_value}{value}")
             continue
-        if key not in options and not is_setting(key) and (meant := nearest(key, [*switches, *options])):
+        meant = None if key in options or is_setting(key) else nearest(key, [*switches, *options])
+        if meant and not _is_axis(key, arguments):
             raise ConfigError(f"unknown option '--{name}'; did you mean '{meant}'?")
         if not has_value:
             require(bool(words) and not words[0].startswith("--"), f"--{name} needs a value")
@@ -46,3 +49,10 @@ def split_flags(
         else:
             overrides[key] = content
     return own, overrides
+
+
+def _is_axis(key: str, arguments: Sequence[str]) -> bool:
+    """Whether a config's grid has an axis of this name, which may well resemble an option."""
+    words = [piece for word in arguments for piece in word.split("=", 1)]
+    grids = [read_config(Path(file)).get("grid") for flag, file in pairwise(words) if flag == "--config"]
+    return any(same_value(axis, key) for grid in grids if isinstance(grid, dict) for axis in grid)

@@ -1,4 +1,4 @@
-"""The table that `fit` ends with."""
+"""The tables that `fit` ends with."""
 
 import math
 from collections import Counter, defaultdict
@@ -13,9 +13,43 @@ from rich.table import Table
 from fedqv.experiments.plan import Plan
 from fedqv.experiments.store import Run
 from fedqv.federation.wandb.labels import LAST_ROUNDS
+from fedqv.reporting.compare.published import Finding, Measurement, compare
+from fedqv.reporting.compare.published_table import conclusion, published_table
+from fedqv.reporting.page.settings import flatten
 
 
 def print_summary(plans: Sequence[Plan], failures: Mapping[Path, str]) -> None:
+    """The runs' figures, where they are kept, and how they compare with the published ones."""
+    console = Console(highlight=False, markup=False, emoji=False)
+    if not console.is_terminal:
+        console.width = 200
+    console.print(_cells_table(plans, failures))
+    for out in dict.fromkeys(plan.folder.parent for plan in plans):
+        where = plans[0].folder if len(plans) == 1 else out
+        console.print(f"Results are in {where}. For curves and tables: fedqv-cli report {out}", soft_wrap=True)
+    for findings in compare(_measurement(plan, failures) for plan in plans if plan.cell.published).values():
+        _print_published(findings, console)
+
+
+def _measurement(plan: Plan, failures: Mapping[Path, str]) -> Measurement:
+    metrics = pd.DataFrame() if plan.folder in failures else Run(plan.folder).metrics
+    return Measurement(plan.cell.published, plan.settings.seed, metrics, flatten(plan.config()))
+
+
+def _print_published(findings: Sequence[Finding], console: Console) -> None:
+    content = published_table(findings)
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
+    for index, heading in enumerate(content.header):
+        is_text = index < content.name_columns or heading == "verdict"
+        table.add_column(heading, justify="left" if is_text else "right", overflow="fold")
+    for row in content.rows:
+        table.add_row(*map(str, row))
+    console.print(f"\n{content.caption}", soft_wrap=True)
+    console.print(table)
+    console.print("\n".join([*content.notes, "", *conclusion(findings)]), soft_wrap=True)
+
+
+def _cells_table(plans: Sequence[Plan], failures: Mapping[Path, str]) -> Table:
     """One row for each cell: the mean ± standard error over its seeds."""
     cells: dict[str, list[Plan]] = defaultdict(list)
     for plan in plans:
@@ -38,13 +72,7 @@ def print_summary(plans: Sequence[Plan], failures: Mapping[Path, str]) -> None:
             _mean([run["asr"].iloc[-1] for run in runs]),
             ", ".join(f"{count} {what}" for what, count in counts.items() if count),
         )
-    console = Console(highlight=False, markup=False, emoji=False)
-    if not console.is_terminal:
-        console.width = 200
-    console.print(table)
-    for out in dict.fromkeys(plan.folder.parent for plan in plans):
-        where = plans[0].folder if len(plans) == 1 else out
-        console.print(f"Results are in {where}. For curves and tables: fedqv-cli report {out}", soft_wrap=True)
+    return table
 
 
 def _mean(values: list[float]) -> str:

@@ -9,6 +9,7 @@ from typing import Any, Self
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
+from fedqv.experiments.cost import describe_cost
 from fedqv.experiments.plan import Plan
 from fedqv.experiments.runner import Event
 
@@ -21,6 +22,7 @@ class ProgressDisplay:
 
     def __init__(self, plans: Sequence[Plan]) -> None:
         self.console = Console(stderr=True, highlight=False, markup=False, emoji=False, soft_wrap=True)
+        self.plans = plans
         self.rounds_left = {plan.folder: plan.settings.rounds for plan in plans}
         self.total = sum(self.rounds_left.values())
         self.rounds_trained = 0
@@ -43,6 +45,8 @@ class ProgressDisplay:
         self.task = self.bar.add_task("starting", total=self.total)
 
     def __enter__(self) -> Self:
+        if self.plans:
+            self._say(describe_cost(self.plans))
         if not self.bar.disable:
             self.bar.start()
         return self

@@ -1,0 +1,1 @@
+"""Judging measured figures against published ones."""
