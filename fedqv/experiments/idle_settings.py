@@ -7,9 +7,9 @@ from pathlib import Path
 from fedqv.config.parse import changed_settings
 from fedqv.config.settings import Settings
 from fedqv.data import DATASETS, Dataset
-from fedqv.experiments.store import OF_AN_ATTACK
+from fedqv.experiments.recipe import OF_AN_ATTACK
 
-_OF_A_TABLE = ("data.label_column", "data.party_column", "data.ignore_columns", "data.decimal")
+_OF_A_TABLE = ("data.label_column", "data.party_column", "data.ignore_columns", "data.category_columns", "data.decimal")
 
 
 def idle_settings(settings: Settings, dataset: Dataset, partition: str, own_optimiser: bool) -> dict[str, str | None]:

@@ -1,28 +1,27 @@
 """Turning cells into runs that are known to be able to start, each with its folder's name."""
 
-import hashlib
-import json
 import re
 import sys
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import product, starmap
 from pathlib import Path
 from typing import Any
 
 from fedqv._internal.memory import require_memory
-from fedqv._internal.user_code.fingerprint import FINGERPRINT, Fingerprint
+from fedqv._internal.user_code.fingerprint import FINGERPRINT
 from fedqv._internal.user_code.former_fingerprint import FormerFingerprint
+from fedqv.aggregators.wrappers.base import rules_in
 from fedqv.attacks import PoisonedStatistics
-from fedqv.config.parse import PARTS, changed_settings, to_config
-from fedqv.config.parts import Part
+from fedqv.config.parse import to_config
 from fedqv.config.settings import Settings
 from fedqv.core.errors import require
 from fedqv.data import DATASETS, Dataset, DataSettings, FederatedData, load_dataset
 from fedqv.experiments.grid import Cell
 from fedqv.experiments.idle_settings import idle_settings, warn_of_idle
-from fedqv.experiments.store import CONFIG, OF_AN_ATTACK
+from fedqv.experiments.recipe import RESULTS_VERSION, WITHOUT_EFFECT, all_parts, code_digests, digest, recipe  # noqa: F401
+from fedqv.experiments.store import CONFIG
 from fedqv.experiments.survey import ModelSurvey, engine_for  # noqa: F401  (a released name)
 from fedqv.federation.assembly import build_aggregator, check_parts
 from fedqv.federation.wandb.account import is_logged_in
@@ -30,11 +29,7 @@ from fedqv.federation.wandb.labels import Labels
 from fedqv.federation.warm_start import Weights
 from fedqv.local.engines.choice import EngineChoice
 
-# Raised when a change alters the numbers of every run. One method's change raises its own `results_version`.
-RESULTS_VERSION = 1
-
-_WITHOUT_EFFECT = ("out", "workers", "wandb.", "trainer.logger", "data.root")
-_RESOLVED_ON_THE_MACHINE = ("engine", "accelerator")
+_WITHOUT_EFFECT = WITHOUT_EFFECT
 
 
 @dataclass(frozen=True)
@@ -53,8 +48,8 @@ class Plan:
     """The first release's digests of the same plug-ins, each with today's."""
     memory: int = 0
     """Roughly the most bytes that its worker will take."""
-    ingredients: dict[str, Any] = field(default_factory=dict, repr=False)
-    """The recipe behind its name."""
+    additions: dict[str, str] = field(default_factory=dict, repr=False)
+    """What its name covers beside the recipe, the engine and the data."""
     weights: Weights | None = field(default=None, repr=False, compare=False)
     """Those of `init_from`, or of a pretraining once it has run. They travel with the plan, for distant workers."""
 
@@ -83,8 +78,7 @@ class Plan:
 
     def name_with(self, rounds: int) -> str:
         """The name of the same run with another number of rounds."""
-        ingredients = {key: value for key, value in self.ingredients.items() if key != "rounds"}
-        ingredients |= {} if rounds == Settings.rounds else {"rounds": rounds}
+        ingredients = recipe(replace(self.settings, rounds=rounds)) | self.additions
         return f"{self.name.rpartition('-')[0]}-{_hash(ingredients, self.choice, self.data_checksum)}"
 
     def _places(self) -> dict[str, str]:
@@ -103,21 +97,6 @@ class Plan:
         if self.settings.init_from is not None:
             config["init_from"] = str(Path(self.settings.init_from).expanduser().resolve())
         return config
-
-
-def recipe(settings: Settings, fingerprint: Fingerprint = FINGERPRINT) -> dict[str, Any]:
-    """The settings that decide a run's numbers on any machine. Those at their defaults are left out."""
-    ignored = (*_WITHOUT_EFFECT, *_RESOLVED_ON_THE_MACHINE, *(() if settings.attacked else OF_AN_ATTACK))
-    chosen = {key: value for key, value in changed_settings(settings).items() if not key.startswith(ignored)}
-    chosen.pop("init_from", None)  # The plan adds a digest of the weights.
-    if settings.data.name not in DATASETS:
-        del chosen["data.name"]  # The data's checksum stands for it, wherever the files are.
-    return {"results_version": RESULTS_VERSION} | {key: _identity(value, fingerprint) for key, value in chosen.items()}
-
-
-def digest(content: Any) -> str:
-    """A short hash of anything that JSON can hold."""
-    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:10]
 
 
 def make_plans(cells: Sequence[Cell], remote_gpu: bool = False) -> list[Plan]:
@@ -162,52 +141,40 @@ def _plan(cell: Cell, dataset: Dataset, remote_gpu: bool, models: ModelSurvey) -
     updates = 4 * facts.trained * settings.per_round
     what = f"a round of {settings.per_round:,} updates of {facts.trained:,} parameters"
     require_memory(updates + 4 * facts.parameters, what, "lower per_round or choose a smaller model")
-    code, choices = _code(settings, FINGERPRINT), [models.engine(settings, dataset, remote_gpu)]
+    code, choices = code_digests(settings, FINGERPRINT), [models.engine(settings, dataset, remote_gpu)]
     if settings.engine == "auto" and choices[0].engine == "traced":
         choices.append(EngineChoice("lightning", "cpu", "the run began on it"))
-    renamed = {was: code[key] for key, was in _code(settings, former).items() if was != code[key]}
-    renamed |= {former.state(each): FINGERPRINT.state(each) for each in _prototypes(settings)}
-    recipes = [recipe(settings), recipe(settings, former)] if renamed else [recipe(settings)]
+    renamed = {was: code[key] for key, was in code_digests(settings, former).items() if was != code[key]}
+    prototypes = [part.prototype for part in all_parts(settings) if part.prototype is not None]
+    renamed |= {former.state(each): FINGERPRINT.state(each) for each in prototypes}
 
     if not facts.has_statistics and any(part.cls is PoisonedStatistics for part in settings.attack.parts):
         warnings.warn(f"PoisonedStatistics has no effect, as {settings.model.class_path} has no buffers", stacklevel=1)
-    if facts.has_statistics and not build_aggregator(settings).averages_buffers:
-        # The first release averaged them. A results version would rename the runs of models without buffers too.
-        code, recipes = code | {"buffers": "median"}, [recipes[0] | {"buffers": "median"}]
     weights, origin = models.weights(settings, dataset) if settings.init_from else (None, "")
-    if origin:
-        code, recipes = code | {"init_from": origin}, [recipes[0] | {"init_from": origin}]
+    additions = (_buffer_rule(settings) if facts.has_statistics else {}) | ({"init_from": origin} if origin else {})
+    code |= additions
+    recipes = [recipe(settings) | additions] + ([recipe(settings, former)] if renamed and not additions else [])
     # The libraries and the data; the engine's models; the updates, and the copies that attacks and rules make.
     memory = 2**30 + 5 * dataset.train.x.nbytes + 4 * 16 * facts.parameters + 3 * updates
 
     def plan_with(choice: EngineChoice, ingredients: dict[str, Any]) -> Plan:
         name = f"{readable_name(settings, dataset.name)}-{_hash(ingredients, choice, dataset.checksum)}"
-        return Plan(cell, choice, name, dataset.checksum, code, facts.parameters, renamed, memory, ingredients, weights)
+        return Plan(cell, choice, name, dataset.checksum, code, facts.parameters, renamed, memory, additions, weights)
 
     plans = list(starmap(plan_with, product(choices, recipes)))
     return next((plan for plan in plans if (plan.folder / CONFIG).exists()), plans[0])
 
 
+def _buffer_rule(settings: Settings) -> dict[str, str]:
+    """Earlier releases averaged buffers here. A results version would rename the runs of models without any too."""
+    rules = rules_in(build_aggregator(settings))
+    if any(rule.averages_buffers is None for rule in rules):
+        return {"buffers": "median, weights or not"}
+    return {} if rules[0].averages_buffers else {"buffers": "median"}
+
+
 def _hash(ingredients: dict[str, Any], choice: EngineChoice, data_checksum: str) -> str:
     return digest([ingredients, choice.engine, choice.accelerator, data_checksum])
-
-
-def parts_of(settings: Settings) -> dict[str, tuple[Part, ...]]:
-    """By setting, the parts that have a say in the run's numbers."""
-    lists = {"trainer.callbacks": settings.trainer.callbacks, "metrics": settings.metrics}
-    return {key: (getattr(settings, key),) for key in PARTS} | lists
-
-
-def _code(settings: Settings, fingerprint: Fingerprint) -> dict[str, str]:
-    versions = {
-        key: [v for part in parts for v in part.versions(fingerprint)] for key, parts in parts_of(settings).items()
-    }
-    return {key: digest(found) for key, found in versions.items() if found}
-
-
-def _prototypes(settings: Settings) -> list[Any]:
-    outermost = [part for parts in parts_of(settings).values() for part in parts]
-    return [part.prototype for outer in outermost for part in outer.parts if part.prototype is not None]
 
 
 def _check(settings: Settings, dataset: Dataset) -> None:
@@ -218,9 +185,3 @@ def _check(settings: Settings, dataset: Dataset) -> None:
         warnings.warn(f"malicious: {settings.malicious:g} of {settings.data.parties} parties is nobody", stacklevel=1)
     if settings.attacked and settings.attack_rounds and settings.attack_rounds[0] > settings.rounds:
         warnings.warn(f"attack_rounds starts after the last round, {settings.rounds}: nobody attacks", stacklevel=1)
-
-
-def _identity(value: Any, fingerprint: Fingerprint) -> Any:
-    if isinstance(value, list | tuple):
-        return [_identity(item, fingerprint) for item in value]
-    return value.identity(fingerprint) if isinstance(value, Part) else value

@@ -8,13 +8,13 @@ from pathlib import Path
 from fedqv._internal.files import replacing
 from fedqv._internal.user_code.sources import user_modules
 from fedqv.experiments import store
-from fedqv.experiments.plan import Plan, parts_of
+from fedqv.experiments.plan import Plan
+from fedqv.experiments.recipe import all_parts
 
 
 def copy_sources(plan: Plan, folder: Path) -> None:
     """The user's files behind the run's classes, laid out as they were imported."""
-    parts = [part for outermost in parts_of(plan.settings).values() for outer in outermost for part in outer.parts]
-    modules = {sys.modules.get(cls.__module__) for part in parts for cls in part.cls.__mro__}
+    modules = {sys.modules.get(cls.__module__) for part in all_parts(plan.settings) for cls in part.cls.__mro__}
     for name, file in {name: file for module in modules for name, file in user_modules(module).items()}.items():
         packages = name.split(".") if file.name == "__init__.py" else name.split(".")[:-1]
         (target := folder.joinpath(store.SOURCE, *packages, file.name)).parent.mkdir(parents=True, exist_ok=True)

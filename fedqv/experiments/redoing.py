@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from contextlib import suppress
 
-from fedqv.experiments.plan import Plan, digest
+from fedqv.experiments.plan import Plan
+from fedqv.experiments.recipe import digest
 from fedqv.experiments.runner import Event
 
 

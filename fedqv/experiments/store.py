@@ -2,7 +2,7 @@
 
 import json
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
@@ -17,6 +17,8 @@ from fedqv.core.errors import StoreError
 if TYPE_CHECKING:
     from torch import nn
 
+    from fedqv.config.parts import Part
+
 FORMAT_VERSION = 1
 
 CONFIG = "config.yaml"
@@ -30,9 +32,6 @@ SOURCE = "source"
 PRETRAINED = ".pretrained"
 """The folder, beside the runs, of the clean runs that they started from."""
 
-OF_AN_ATTACK = ("malicious", "attackers", "attackers_per_round", "attack_rounds", "attack_every")
-"""The settings in config.yaml that have no effect under NoAttack."""
-
 # A run is marked above these shares of its honest reports, and of its rounds.
 MANY_SCREENED, MANY_EMPTY = 0.1, 0.25
 
@@ -44,6 +43,11 @@ class Run:
     """One run's folder. Each file is read when first asked for."""
 
     path: Path
+    given_model: "Part | None" = field(default=None, compare=False, repr=False)
+    """The model that this process passed to `fit` for it."""
+
+    def __reduce__(self) -> tuple[type["Run"], tuple[Path]]:
+        return Run, (self.path,)  # A function or a local class cannot be pickled.
 
     @cached_property
     def config(self) -> dict[str, Any]:
@@ -104,13 +108,13 @@ class Run:
         """The global model, in evaluation mode. `trust` allows a model factory, and code from inside the folder."""
         from fedqv.experiments.restoring import saved_model
 
-        return saved_model(self.path, trust=trust)[0]
+        return saved_model(self.path, trust=trust, given=self.given_model)[0]
 
     def inputs(self, trust: bool = False) -> dict[str, Any]:
         """A sample's `shape`, the `classes`, and the `mean` and `std` by which the model's inputs are standardised."""
         from fedqv.experiments.restoring import saved_model
 
-        return saved_model(self.path, trust=trust)[1]
+        return saved_model(self.path, trust=trust, given=self.given_model)[1]
 
     def has_whole_table(self, name: str, rows: int) -> bool:
         """Whether it can be read, has this many rows, and was not cut inside its last line."""

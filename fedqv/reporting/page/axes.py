@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from fedqv.core.errors import ConfigError, require, suggest
-from fedqv.experiments.store import OF_AN_ATTACK
+from fedqv.experiments.recipe import OF_AN_ATTACK
 from fedqv.reporting.page.labels import LabelledAxis, distinct_values
 from fedqv.reporting.page.records import Record
 from fedqv.reporting.page.settings import parent_of

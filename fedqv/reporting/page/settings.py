@@ -6,11 +6,10 @@ from collections.abc import Iterator, Mapping
 from functools import cache
 from typing import Any
 
-from fedqv.experiments.store import OF_AN_ATTACK
+from fedqv.experiments.recipe import OF_AN_ATTACK, WITHOUT_EFFECT, has_effect, is_under  # noqa: F401
 
 Settings = dict[str, str]
 
-WITHOUT_EFFECT = ("out", "workers", "wandb", "trainer.logger", "data.root")
 NULL = "null"
 _DIGESTS = (".code", ".python_object", "data.checksum", "results_version")
 
@@ -27,13 +26,10 @@ def flatten(config: Mapping[str, Any]) -> Settings:
     >>> flatten({"seed": 1, "malicious": 0.3, "attack": {"class_path": "Gaussian", "init_args": {"std": 1.0}}})
     {'malicious': '0.3', 'attack': 'Gaussian', 'attack.std': '1'}
     """
-    ignored = ["seed", *WITHOUT_EFFECT]
     settings = dict(_leaves(config, ""))
-    if settings.get("attack") == "NoAttack":
-        ignored += OF_AN_ATTACK
-    elif settings.get("attackers", NULL) != NULL:
-        ignored.append("malicious")
-    return {key: value for key, value in settings.items() if not any(is_under(key, name) for name in ignored)}
+    attacked = settings.get("attack") != "NoAttack"
+    ignored = ("seed", "malicious") if settings.get("attackers", NULL) != NULL else ("seed",)
+    return {key: value for key, value in settings.items() if key not in ignored and has_effect(key, attacked)}
 
 
 def add_newer_settings(runs: list[Settings]) -> None:
@@ -65,11 +61,6 @@ def provenance(manifest: Mapping[str, Any]) -> Settings:
     if isinstance(code := manifest.get("code"), Mapping):
         found |= {f"{part}.code": digest for part, digest in code.items()}
     return {key: str(value)[:10] for key, value in found.items() if value is not None}
-
-
-def is_under(key: str, name: str) -> bool:
-    """Whether the key is this setting, or one inside it."""
-    return key == name or key.startswith(f"{name}.")
 
 
 def parent_of(key: str) -> str:

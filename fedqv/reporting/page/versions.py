@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 
+from fedqv.experiments.recipe import BY_CONTENT, is_path
 from fedqv.reporting.page.records import Record
 from fedqv.reporting.page.settings import add_newer_settings, parent_of, provenance
 
@@ -13,6 +14,7 @@ def settle_versions(records: list[Record]) -> tuple[list[Record], list[str]]:
     add_newer_settings([record.settings for record in records])
     _use_todays_digests(records)
     _inherit_provenance(records)
+    _use_latest_paths(records)
     repeats = defaultdict(list)
     for record in records:
         repeats[record.seed, frozenset(record.settings.items())].append(record)
@@ -46,6 +48,15 @@ def _inherit_provenance(records: list[Record]) -> None:
             unrecorded = not record.finished or key == _CALLBACKS_CODE  # The first release did not record that.
             if unrecorded and not others and record.settings.get(parent_of(key)) == parent:
                 record.settings.setdefault(key, value)
+
+
+def _use_latest_paths(records: list[Record]) -> None:
+    """Runs on the same data, or from the same weights, are alike wherever those files were at the time."""
+    for key, digest in BY_CONTENT.items():
+        placed = [each.settings for each in records if digest in each.settings and is_path(key, each.settings[key])]
+        latest = {settings[digest]: settings[key] for settings in placed}
+        for settings in placed:
+            settings[key] = latest[settings[digest]]
 
 
 def _why_left_out(record: Record, same: list[Record]) -> str | None:

@@ -25,7 +25,7 @@ from fedqv.core.errors import require
 from fedqv.data import Dataset
 from fedqv.experiments import store
 from fedqv.experiments.executors.ray.plugins import importing_from
-from fedqv.experiments.plan import RESULTS_VERSION
+from fedqv.experiments.recipe import RESULTS_VERSION
 from fedqv.experiments.runner import Event, carry_out
 
 # After its first checkpoint, a run sends one to the driver at most this often.
