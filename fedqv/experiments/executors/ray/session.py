@@ -5,6 +5,7 @@ import os
 import signal
 import socket
 import sys
+import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -72,6 +73,7 @@ def private_ray(cpus: int) -> Iterator[None]:
         # Ray read these on import. The second would upload the current folder under `uv run`.
         overriding(vars(ray_constants), {"ENABLE_RAY_CLUSTER": False, "RAY_ENABLE_UV_RUN_RUNTIME_ENV": False}),
         overriding(vars(node), {"Node": NodeWithoutApiServer}),
+        tempfile.TemporaryDirectory(prefix="fedqv-spill-") as spilled,  # Ray's own folder is open to all users.
     ):
         try:
             _init(
@@ -81,6 +83,7 @@ def private_ray(cpus: int) -> Iterator[None]:
                 num_gpus=torch.cuda.device_count(),
                 resources={"TPU": 0},  # Where it finds one, Ray asks Google's metadata service about it.
                 include_dashboard=False,
+                object_spilling_directory=spilled,
                 _node_ip_address="127.0.0.1",
             )
             yield
