@@ -90,19 +90,20 @@ def execute(
     require(executor == "ray" or not for_ray, "ray_address and gpus_per_run are for Ray; add --executor ray")
     carry_out = partial(_carry_out, executor=executor, ray_address=ray_address, gpus_per_run=gpus_per_run)
     pending = [plan for plan in plans if force or Run(plan.folder).status != "finished"]
-    ready, failures = pretrained(pending, partial(carry_out, force=False))
+    redoing = Redoing(plans) if force and plans else None
+    ready, failures = pretrained(pending, carry_out, redoing)
     started = {plan.folder: plan for plan in ready}
-    failures |= carry_out([started.get(plan.folder, plan) for plan in plans if plan.folder not in failures], force)
+    failures |= carry_out([started.get(plan.folder, plan) for plan in plans if plan.folder not in failures], redoing)
     if plans and in_sweep():
         log_trial(plans, bool(failures))
     return failures
 
 
 def _carry_out(
-    plans: Sequence[Plan], force: bool, executor: str, ray_address: str | None, gpus_per_run: float
+    plans: Sequence[Plan], redoing: Redoing | None, executor: str, ray_address: str | None, gpus_per_run: float
 ) -> dict[Path, str]:
     finished = {plan.folder for plan in plans if Run(plan.folder).status == "finished"}
-    redoing = Redoing(plans) if force and plans else None
+    force = redoing is not None
     redone = [plan for plan in plans if redoing and not redoing.has_begun(plan)]
     kept = [plan for plan in plans if not redoing or redoing.has_begun(plan)]
     resumed = [plan for plan in kept if plan.folder not in finished]
@@ -147,7 +148,7 @@ def _mend(finished: Sequence[Plan]) -> dict[Path, str]:
 
 def finished_runs(plans: Sequence[Plan], failures: Mapping[Path, str]) -> list[Run]:
     """The plans' runs. Raises RunsFailed if any failed."""
-    runs = [Run(plan.folder) for plan in plans if plan.folder not in failures]
+    runs = [Run(plan.folder, plan.settings.model) for plan in plans if plan.folder not in failures]
     if failures:
         raise RunsFailed(failures, runs)
     return runs

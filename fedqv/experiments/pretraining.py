@@ -1,6 +1,7 @@
 """`pretrain_rounds`: one clean run gives all cells that differ only in attack and defence their initial model."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,19 +9,30 @@ from fedqv.aggregators import FedAvg
 from fedqv.attacks import NoAttack
 from fedqv.config.parts import Part
 from fedqv.config.settings import Settings
+from fedqv.core.errors import StoreError
 from fedqv.experiments.grid import Cell
-from fedqv.experiments.plan import Plan, make_plans, recipe
-from fedqv.experiments.store import PRETRAINED
+from fedqv.experiments.plan import Plan, make_plans
+from fedqv.experiments.recipe import recipe
+from fedqv.experiments.redoing import Redoing
+from fedqv.experiments.runner import claim
+from fedqv.experiments.store import CHECKPOINT, MANIFEST, PRETRAINED, Run
 from fedqv.federation.adversary import Adversary
-from fedqv.federation.warm_start import read_weights
+from fedqv.federation.callbacks.checkpoints import read_checkpoint
+from fedqv.federation.warm_start import Weights, global_weights
 
 Failures = dict[Path, str]
+Execute = Callable[[list[Plan], Redoing | None], Failures]
 
+# Another command's --force can clear a clean run between its end and our reading it.
+_ATTEMPTS = 3
 _SHARED = ("seed", "per_round", "data", "model", "local", "engine", "accelerator", "workers", "init_from")
 
 
-def pretrained(plans: Sequence[Plan], execute: Callable[[list[Plan]], Failures]) -> tuple[list[Plan], Failures]:
-    """The plans with their initial weights, and the reasons of those whose clean run failed."""
+def pretrained(plans: Sequence[Plan], execute: Execute, redoing: Redoing | None) -> tuple[list[Plan], Failures]:
+    """The plans with their initial weights, and the reasons of those whose clean run failed.
+
+    `--force` redoes a clean run once: not again when the interrupted command carries on.
+    """
     clean: dict[str, Plan] = {}
     sources: dict[Path, Plan] = {}
     for plan in (plan for plan in plans if plan.settings.pretrain_rounds):
@@ -29,8 +41,17 @@ def pretrained(plans: Sequence[Plan], execute: Callable[[list[Plan]], Failures])
             [clean[key]] = make_plans([Cell(settings, {}, {})], remote_gpu=plan.choice.accelerator == "cuda")
         sources[plan.folder] = clean[key]
     distinct = {source.folder: source for source in clean.values()}
-    broken = execute(list(distinct.values())) if distinct else {}
-    weights = {folder: read_weights(str(folder)) for folder in distinct if folder not in broken}
+    broken: Failures = {}
+    if redoing:
+        redone = {sources[plan.folder].folder for plan in plans if plan.folder in sources and redoing.has_begun(plan)}
+        if stale := [source for folder, source in distinct.items() if folder not in redone]:
+            broken = execute(stale, Redoing(stale))
+    weights = {folder: _final_weights(source) for folder, source in distinct.items()}
+    for _ in range(_ATTEMPTS):
+        if missing := [source for folder, source in distinct.items() if folder not in broken and not weights[folder]]:
+            broken |= execute(missing, None)
+            weights |= {source.folder: _final_weights(source) for source in missing}
+    broken = {folder: "its checkpoint cannot be read" for folder, found in weights.items() if not found} | broken
     failures = {
         folder: f"its pretraining, {source.folder}, failed: {broken[source.folder]}"
         for folder, source in sources.items()
@@ -40,6 +61,19 @@ def pretrained(plans: Sequence[Plan], execute: Callable[[list[Plan]], Failures])
     return [
         replace(p, weights=weights[sources[p.folder].folder]) if p.folder in sources else p for p in ready
     ], failures
+
+
+def _final_weights(source: Plan) -> Weights:
+    """Empty unless the clean run is finished. One whose checkpoint is lost counts as unfinished from now on."""
+    if Run(source.folder).status != "finished":
+        return {}
+    with suppress(StoreError):
+        checkpoint = read_checkpoint(source.folder / CHECKPOINT)
+        if checkpoint["epoch"] + 1 == source.settings.rounds:
+            return global_weights(checkpoint)
+    with suppress(OSError), claim(source.folder):  # Timeout, an OSError: another command is running it.
+        (source.folder / MANIFEST).unlink()
+    return {}
 
 
 def _clean_settings(settings: Settings) -> Settings:

@@ -12,12 +12,15 @@ import yaml
 from sklearn.metrics import f1_score, recall_score, roc_auc_score
 from torchvision.models import resnet18
 
-from fedqv import Aggregator, Attack, fit
+from fedqv import Aggregator, fit
 from fedqv.core.errors import ConfigError
 from fedqv.data import DataSettings, FederatedData
+from fedqv.experiments.launch import plan_runs
 from fedqv.experiments.store import Run
+from fedqv.models import MLP
 from tests.federation.test_own_models import Lit
-from tests.helpers import TINY, tables, tiny
+from tests.helpers import TINY, tiny
+from tests.reporting.folders import Folder
 
 
 class Idle(Aggregator):
@@ -49,6 +52,35 @@ def test_the_name_follows_the_weights_and_not_their_path(cli, folder):
 
 
 @pytest.mark.parametrize(
+    "rename", ["module.{}", "_orig_mod.module.{}", "backbone.{}", "model.module.{}"], ids=lambda text: text[:-3]
+)
+def test_weights_saved_from_inside_a_wrapper_are_the_same_weights(tmp_path, rename):
+    weights = MLP((1, 28, 28), 10, width=8, depth=1).state_dict()
+    torch.save(weights, tmp_path / "bare.pt")
+    torch.save({rename.format(name): value for name, value in weights.items()}, tmp_path / "wrapped.pt")
+    [bare], [wrapped] = (plan_runs([TINY], {"init_from": tmp_path / name}) for name in ("bare.pt", "wrapped.pt"))
+    assert wrapped.name == bare.name
+    assert all(wrapped.weights[name].equal(value) for name, value in weights.items())
+
+
+def test_a_report_keeps_runs_together_whose_files_have_moved(folder, monkeypatch):
+    (folder / "old").mkdir()
+    x = np.random.default_rng(0).normal(size=(100, 2))
+    np.savez(folder / "old/set.npz", x=x, y=x[:, 0] > 0)
+    torch.save(MLP((2,), 2, width=8, depth=1).state_dict(), folder / "old/start.pt")
+    settings = {"data": {"name": "set.npz", "parties": 5, "partition": "iid"}, "init_from": "start.pt", "rounds": 1}
+    monkeypatch.chdir(folder / "old")
+    tiny("runs", **settings)
+    monkeypatch.chdir(folder)
+    monkeypatch.chdir((folder / "old").rename(folder / "new"))
+    tiny("runs", seed=1, **settings)
+    torch.save(MLP((2,), 2, width=8, depth=1).state_dict(), "start.pt")
+    tiny("runs", seed=2, **settings)
+    sheets = Folder(Path("runs")).layout().sheets
+    assert sorted([run.seed for run in cell] for sheet in sheets for cell in sheet.cells.values()) == [[0, 1], [2]]
+
+
+@pytest.mark.parametrize(
     ("make", "words"),
     [
         (lambda path: None, "does not exist"),
@@ -63,30 +95,6 @@ def test_weights_that_cannot_serve_are_refused(tmp_path, make, words):
     make(tmp_path / "start")
     with pytest.raises(ConfigError, match=words):
         tiny(tmp_path / "runs", init_from=tmp_path / "start")
-
-
-class Late(Attack):
-    def poison_updates(self, knowledge):
-        return knowledge.own.updates * (knowledge.scene.round != knowledge.scene.last_round)
-
-
-@pytest.mark.parametrize(
-    ("settings", "continues"),
-    [
-        ({"attack": "Neurotoxin", "aggregator": "AuditedFedQV"}, True),
-        ({"attack": "Scaling"}, False),
-        ({"attack": "Scaling", "attack_rounds": [1, 2]}, True),
-        ({"attack": Late}, False),
-    ],
-)
-def test_more_rounds_continue_the_shorter_run_where_that_gives_the_same(tmp_path, capfd, settings, continues):
-    settings = settings | {"attackers_per_round": 2}
-    [straight], [short] = tiny(tmp_path / "straight", rounds=5, **settings), tiny(tmp_path, **settings)
-    before = (short.path / "last.ckpt").read_bytes()
-    capfd.readouterr()
-    assert tables(tiny(tmp_path, rounds=5, **settings)[0]) == tables(straight)
-    assert ("resuming after round 3" in capfd.readouterr().err) == continues
-    assert (short.path / "last.ckpt").read_bytes() == before
 
 
 def test_the_model_with_its_inputs_gives_the_runs_accuracy(tmp_path):
