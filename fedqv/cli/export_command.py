@@ -25,6 +25,7 @@ def run(arguments: Sequence[str]) -> None:
     require(not is_part_of_a_run, f"{file} belongs to a run; choose another name")
     model, inputs = saved_model(Path(options.run_dir), options.data.root, options.trust, FLAG)
     with replacing(file) as draft, draft.open("wb") as stream:
-        torch.save(model.state_dict(), stream)
+        # In evaluation mode, adapters may be merged into their weights, and whoever loads them would merge them again.
+        torch.save(model.train().state_dict(), stream)
     write_text(beside := file.with_name(f"{file.name}.json"), json.dumps(inputs, ensure_ascii=False) + "\n")
     print(f"Wrote {file}\nWrote {beside}")

@@ -68,7 +68,12 @@ def locate(name: str, root: Path) -> Source:
         return Source(name, [_SAMPLE], _read_sample, None)
     finder = {"cifar10": _find_cifar, "femnist": _find_femnist}.get(name, partial(_find_idx, name))
     files, read = finder(root)
-    return Source(f"{name} in {root}", files, read, name)
+    return Source(key(name, root), files, read, name, is_public=True)
+
+
+def key(name: str, root: Path) -> str:
+    """What tells this copy of a built-in data set from other sources."""
+    return f"{name} in {root}"
 
 
 Found = tuple[list[Path], Callable[[], Dataset]]

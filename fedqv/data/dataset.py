@@ -2,15 +2,15 @@
 
 import hashlib
 import re
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 
 class Split(NamedTuple):
-    """The training or the test part of a data set."""
+    """The training, the test or the validation part of a data set."""
 
     x: np.ndarray
     """uint8 (pixels from 0 to 255) or float32; (count, channels, height, width) or (count, features)."""
@@ -42,6 +42,10 @@ class Dataset:
     """SHA-256 of the decoded content."""
     remark: str = ""
     """What the reader left out or changed."""
+    validation: Split | None = None
+    """None if the data comes with no validation set. Its samples have no writers."""
+    feature_names: tuple[str, ...] = ()
+    """Of a table: each feature's column, as COLUMN=VALUE where that is one-hot encoded."""
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -51,27 +55,36 @@ class Dataset:
     def classes(self) -> int:
         return len(self.class_names)
 
+    @property
+    def splits(self) -> dict[str, Split]:
+        """Those that it has, by their fields' names."""
+        return {name: split for name in ("train", "test", "validation") if (split := getattr(self, name)) is not None}
+
     def summary(self) -> str:
         """One line on what was read."""
-        samples = sum(len(split.y) for split in (self.train, self.test) if split is not None)
+        samples = f"{sum(len(split.y) for split in self.splits.values()):,} samples"
+        samples += "" if self.validation is None else f" ({len(self.validation.y):,} for validation)"
         form = f"{self.shape[0]:,} features" if len(self.shape) == 1 else "×".join(map(str, self.shape)) + " pixels"
         classes = ", ".join(self.class_names[:6]) + (", …" if self.classes > 6 else "")
-        return "; ".join(
-            filter(None, [f"{samples:,} samples, {form}, {self.classes:,} classes ({classes})", self.remark])
-        )
+        return "; ".join(filter(None, [f"{samples}, {form}, {self.classes:,} classes ({classes})", self.remark]))
 
     def __repr__(self) -> str:
         return f"Dataset({self.name!r}, shape={self.shape}, classes={self.classes}, checksum={self.checksum[:12]!r})"
 
 
 def assemble(
-    name: str, train: Split, test: Split | None, class_names: Sequence[object], writers: Sequence[str] = ()
+    name: str,
+    train: Split,
+    test: Split | None,
+    class_names: Sequence[object],
+    writers: Sequence[str] = (),
+    validation: Split | None = None,
 ) -> Dataset:
     """Bring what a reader found into the one form that does not depend on the files' layout."""
     ranked = sorted(range(len(writers)), key=lambda i: hashlib.sha256(writers[i].encode(errors="replace")).digest())
     rank = np.argsort(ranked)
-    splits = [_canonical(split, rank) for split in (train, test) if split is not None]
-    digest = hashlib.sha256(f"{len(class_names)} classes".encode())
+    splits = [_canonical(split, rank) for split in (train, test, validation) if split is not None]
+    digest = hashlib.sha256(f"{len(class_names)} classes{'' if validation is None else ', validation'}".encode())
     for array in (array for split in splits for array in split if array is not None):
         digest.update(f"{array.dtype.str}{array.shape}".encode())
         digest.update(array.data)
@@ -85,7 +98,13 @@ def assemble(
         mean=mean,
         std=std,
         checksum=digest.hexdigest(),
+        validation=None if validation is None else splits[-1],
     )
+
+
+def remarked(dataset: Dataset, lists: Mapping[str, Sequence[str]]) -> Dataset:
+    """With a remark such as `left out: id, date`, for each list that is not empty."""
+    return replace(dataset, remark="; ".join(f"{what}: {', '.join(names)}" for what, names in lists.items() if names))
 
 
 def safe_name(name: str) -> str:

@@ -1,5 +1,6 @@
 """A data set as one seed shares it among the parties, the server and the test set."""
 
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
@@ -30,6 +31,7 @@ class FederatedData(LightningDataModule):
         seed: The run's seed.
         dataset: The data set that the settings name, if it is already loaded.
         integers: Whether the model takes the samples as int64.
+        codes: The columns that the model casts to integers. They are not standardised.
 
     Examples:
         >>> FederatedData(DataSettings(parties=3, sizes=[1, 1, 2]), seed=0).sizes
@@ -37,10 +39,16 @@ class FederatedData(LightningDataModule):
     """
 
     def __init__(
-        self, settings: DataSettings, seed: int, dataset: Dataset | None = None, integers: bool = False
+        self,
+        settings: DataSettings,
+        seed: int,
+        dataset: Dataset | None = None,
+        integers: bool = False,
+        codes: Sequence[int] = (),
     ) -> None:
         super().__init__()
         self.integers = integers
+        self.codes = codes
         self.settings = settings
         self.seed = seed
         self.dataset = load_dataset(settings) if dataset is None else dataset
@@ -76,6 +84,8 @@ class FederatedData(LightningDataModule):
 
     @cached_property
     def validation(self) -> Samples | None:
+        if (own := self.dataset.validation) is not None:
+            return _samples(own, np.arange(len(own.y)))
         return _samples(self.dataset.train, self._validation_rows) if len(self._validation_rows) else None
 
     @cached_property
@@ -107,6 +117,8 @@ class FederatedData(LightningDataModule):
         mean, std = (data.mean, data.std) if whole else moments(data.train.x, self._train_rows)
         if self.integers or not self.settings.normalise:
             mean, std = np.zeros_like(mean), np.ones_like(std)
+        is_code = np.isin(np.arange(len(mean)), self.codes)
+        mean, std = np.where(is_code, np.float32(0), mean), np.where(is_code, np.float32(1), std)
         shape = (-1,) + (1,) * (len(data.shape) - 1)
         return torch.tensor(mean).view(shape), torch.tensor(std).view(shape)
 
@@ -183,9 +195,10 @@ class FederatedData(LightningDataModule):
     def _cut(self, parts: list[np.ndarray]) -> tuple[list[np.ndarray], np.ndarray, np.ndarray]:
         """Take validation and server rows from the finished partition, so that the parties keep the rest unchanged."""
         settings, total = self.settings, len(self._train_rows)
-        validation = round(settings.validation * total)
+        share = settings.validation if self.dataset.validation is None else 0
+        validation = round(share * total)
         require(
-            validation > 0 or not settings.validation,
+            validation > 0 or not share,
             f"data.validation {settings.validation} of {total} training samples rounds to none; raise it",
         )
         wanted = validation + settings.server_samples

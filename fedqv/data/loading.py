@@ -16,6 +16,7 @@ _CLOCK_TICK_NS = 2 * 10**9
 """The coarsest file clock in use, FAT's."""
 
 _loaded: dict[str, tuple[object, Dataset]] = {}
+_tidied: set[Path] = set()
 
 
 def load_dataset(settings: DataSettings, refresh: bool = False) -> Dataset:
@@ -28,6 +29,12 @@ def load_dataset(settings: DataSettings, refresh: bool = False) -> Dataset:
     user_cache = user_cache_path("fedqv", appauthor=False)
     root = settings.root or os.environ.get("FEDQV_DATA") or user_cache
     root = Path(os.path.expanduser(root)).absolute()  # noqa: PTH111 (Path.expanduser raises on ~nobody)
+    folders = root / "fedqv-cache", user_cache / "fedqv-cache"
+    if root not in _tidied:
+        _tidied.add(root)
+        public = {cache.stem(name, builtin.key(name, each)) for name in DATASETS for each in (root, user_cache)}
+        for folder in folders:
+            cache.remove_stray_copies(folder, public)
     built_in = settings.name in DATASETS
     if built_in:
         with reading(root, "a data folder", "check data.root"):
@@ -40,8 +47,7 @@ def load_dataset(settings: DataSettings, refresh: bool = False) -> Dataset:
     if refresh and not built_in and not source.cache_name:
         _loaded.pop(source.key, None)
     if source.key not in _loaded or _loaded[source.key][0] != (fingerprint, source.version):
-        folders = [root / "fedqv-cache", user_cache / "fedqv-cache"]
-        dataset = cache.read_through(source, fingerprint, folders) if source.cache_name else source.read()
+        dataset = cache.read_through(source, fingerprint, *folders) if source.cache_name else source.read()
         _loaded[source.key] = (fingerprint, source.version), dataset
     return _loaded[source.key][1]
 

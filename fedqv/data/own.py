@@ -7,8 +7,8 @@ from pathlib import Path
 
 from fedqv.core.errors import DataError, suggest
 from fedqv.data.limits import check_size
-from fedqv.data.readers import delimited, images, leaf, npz, parquet, torch_dataset
-from fedqv.data.settings import DataSettings, FirstReading
+from fedqv.data.readers import delimited, image_folders, images, leaf, npz, parquet, torch_dataset
+from fedqv.data.settings import DataSettings, FirstReading, SecondReading
 from fedqv.data.source import Source, reading
 
 _TABLES = {
@@ -39,28 +39,33 @@ def _file(path: Path, settings: DataSettings) -> Source:
     suffix = path.suffix.lower()
     check_size(path.stat().st_size, path)
     if suffix in _TABLES:
-        options = (settings.label_column, settings.party_column, settings.ignore_columns, settings.decimal)
-        return Source(
-            f"{path} {options} {type(settings).__name__}", [path], partial(_TABLES[suffix], path, settings), path.stem
-        )
+        columns = (settings.label_column, settings.party_column, settings.ignore_columns, settings.category_columns)
+        key = _key(path, settings, columns, settings.decimal)
+        return Source(key, [path], partial(_TABLES[suffix], path, settings), path.stem)
     if suffix == ".npz":
-        return Source(str(path), [path], partial(npz.read, path), path.stem)
+        return Source(_key(path, settings), [path], partial(npz.read, path, settings), path.stem)
     if suffix == ".json":
-        return Source(str(path), [path], partial(leaf.read, path, [path], []), path.stem)
+        return Source(_key(path, settings), [path], partial(leaf.read, path, {"training": [path]}), path.stem)
     raise DataError(
         f"data.name: {path} is not a .csv, .tsv, .txt, .parquet, .npz or LEAF .json file; unpack it, or save it as one"
     )
 
 
 def _folder(path: Path, settings: DataSettings) -> Source:
-    train, test = leaf.find(path)
-    if train:
-        check_size(max(file.stat().st_size for file in train + test), f"the largest file of {path}", "split it")
-        return Source(str(path), train + test, partial(leaf.read, path, train, test), path.name)
-    listings = images.find(path)
-    files = [file for listing in listings for file, _ in listing]
-    read = partial(images.read, path, listings, settings.image_size, isinstance(settings, FirstReading))
-    return Source(f"{path} {settings.image_size} {type(settings).__name__}", files, read, path.name)
+    as_before = isinstance(settings, SecondReading)
+    if splits := leaf.find(path, as_before):
+        files = [file for split in splits.values() for file in split]
+        check_size(max(file.stat().st_size for file in files), f"the largest file of {path}", "split it")
+        return Source(_key(path, settings), files, partial(leaf.read, path, splits), path.name)
+    layout = image_folders.find_as_before(path) if as_before else image_folders.find(path)
+    files = [file for listing in layout.listings.values() for file, _ in listing]
+    read = partial(images.read, path, layout, settings.image_size, isinstance(settings, FirstReading))
+    return Source(_key(path, settings, settings.image_size, layout.left_out), files, read, path.name)
+
+
+def _key(path: Path, settings: DataSettings, *options: object) -> str:
+    """The settings' class stands for the release whose reading is wanted."""
+    return f"{path} {options} {type(settings).__name__}"
 
 
 def _nearest(path: Path) -> str:

@@ -34,15 +34,18 @@ class DataSettings:
             party column, and otherwise dirichlet.
         sizes: The parties' relative sizes, one for each. [1, 1, 2] and [100, 100, 200] both share out the whole
             training set as a quarter, a quarter and a half.
-        validation: The share of the training set that is kept from the parties, for validation.
+        validation: The share of the training set that is kept from the parties, for validation, where the data has
+            no validation set of its own.
         server_samples: The number of training samples that the server holds and the parties do not.
         test_share: The share held out for testing, where the data has no test set of its own.
         label_column: A table's column of classes. By default the one named label, class or target.
         party_column: A table's column that says whose each row is. By default the one named party, if there is one.
         ignore_columns: A table's columns that are not features, such as ids and dates.
+        category_columns: A table's columns that hold categories although they look like numbers, such as postcodes.
         decimal: The decimal mark of a CSV file. auto works it out, and stops if the file could be read both ways.
         image_size: Resize the images of an image folder to this many pixels a side.
-        normalise: Standardise the inputs. A model that takes only integers, such as token ids, gets them as they are.
+        normalise: Standardise the inputs. A model that takes only integers, such as token ids, gets them as they are,
+            and so it is with the columns that a model casts to integers.
     """
 
     name: str = "sample"
@@ -60,6 +63,7 @@ class DataSettings:
     decimal: Decimal = "auto"
     image_size: int | None = None
     normalise: bool = True
+    category_columns: list[str] | None = field(default=None, hash=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "name", _canonical_name(os.fspath(self.name)))
@@ -91,8 +95,16 @@ class DataSettings:
             require(0 < size < math.inf, f"data.sizes must be positive numbers, not {size}")
 
 
-class FirstReading(DataSettings):
-    """Reads a user's files as the first release did, faults included, so that its models still fit them.
+class SecondReading(DataSettings):
+    """Reads a user's files as the second release did, faults included, so that its models still fit them.
+
+    That release knew splits only by their plain names, dropped validation sets, could take a row of values for the
+    header, and took most columns of numbers and words for categories where it took them at all.
+    """
+
+
+class FirstReading(SecondReading):
+    """Reads a user's files as the first release did, which had more faults.
 
     That release trained on most id columns, took `-` for a class, and cut 16-bit grey to 8 bits.
     """

@@ -21,6 +21,8 @@ class Source(NamedTuple):
     """The start of its cache file's name. None if it is not cached on disk."""
     version: object = None
     """It is also read again when this is no longer equal to what it was."""
+    is_public: bool = False
+    """Whether other users of the machine may read its cache file."""
 
 
 @contextmanager

@@ -16,7 +16,7 @@ from fedqv.config.parts import PYTHON_OBJECT, Part
 from fedqv.config.settings import Settings
 from fedqv.core.errors import ConfigError, DataError, StoreError, require
 from fedqv.data import Dataset, FederatedData, load_dataset
-from fedqv.data.settings import FirstReading
+from fedqv.data.settings import FirstReading, SecondReading
 from fedqv.experiments import store
 from fedqv.experiments.runner import one_thread
 from fedqv.experiments.survey import engine_for
@@ -31,6 +31,8 @@ from fedqv.models.resnet import unwrapped
 # The code of the other parts need not be at hand.
 _FOR_THE_MODEL = ("seed", "data", "model")
 _FOR_EVALUATION = (*_FOR_THE_MODEL, "local", "attack", "engine", "metrics")
+# A run's config.yaml lacks the settings that came after its release.
+_READING_WITHOUT = {"normalise": FirstReading, "category_columns": SecondReading}
 FLAG, ARGUMENT = "add --trust", "pass trust=True"
 """How a user says that a folder is trusted, on the command line and in Python."""
 
@@ -86,8 +88,8 @@ def _restored(
     if_trusted = f"if you trust it, {to_trust}"
     with nullcontext() if trust else forbidding_code_in(folder, if_trusted):
         settings = parse_config(config)
-        if "normalise" not in config["data"]:  # The first release had no such setting.
-            settings = replace(settings, data=FirstReading(**vars(settings.data)))
+        if reading := next((each for key, each in _READING_WITHOUT.items() if key not in config["data"]), None):
+            settings = replace(settings, data=reading(**vars(settings.data)))
         parts = [part for outer in (settings.model, settings.attack, *settings.metrics) for part in outer.parts]
         for part in () if trust else parts:
             require(not issubclass(part.cls, Factory), f"{folder} would call {part.class_path}; {if_trusted}")

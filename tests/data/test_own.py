@@ -75,6 +75,47 @@ def test_an_unlabelled_test_folder_gives_way_to_val(inside):
         assert load("set").test.y.tolist() == [1]
 
 
+@pytest.mark.parametrize(
+    ("train", "test"),
+    [
+        ("Final_Training/Images", "Final_Test/Images"),
+        ("seg_train/seg_train", "seg_test/seg_test"),
+        ("pets/TrainingSet", "pets/TestSet"),
+        ("train2017", "val2017"),
+        ("trainset", "Test Data"),
+    ],
+)
+def test_splits_are_known_by_any_usual_name_and_inside_wrappers(train, test):
+    write_pets(f"set/{train}")
+    save(f"set/{test}/dog/0.png", GREY)
+    data = load("set")
+    assert (data.class_names, data.train.y.tolist(), data.test.y.tolist()) == (("cat", "dog"), [0, 0, 1, 1], [1])
+
+
+def test_a_validation_folder_is_used_and_other_folders_are_named():
+    write_pets("set/train")
+    for place in "test/dog", "val/cat", "extra/cat":
+        save(f"set/{place}/0.png", GREY)
+    data = load("set")
+    assert (len(data.train.y), data.test.y.tolist(), data.validation.y.tolist()) == (4, [1], [0])
+    assert data.summary() == "6 samples (1 for validation), 3×5×6 pixels, 2 classes (cat, dog); left out: extra/"
+
+
+@pytest.mark.parametrize("names", [("train", "test1"), ("Final_Training", "Final_Test")])
+def test_splits_without_class_folders_never_become_the_classes(names):
+    for name in names:
+        save(f"set/{name}/cat.0.png", GREY)
+    refused(f"{names[0]} and {names[1]} are named as splits", load, "set")
+
+
+@pytest.mark.parametrize(("first", "second"), [("site_a", "site_b"), ("isic_train", "others/more")])
+def test_two_levels_that_could_both_be_the_classes_get_a_warning(first, second):
+    write_pets(f"set/{first}")
+    write_pets(f"set/{second}")
+    with pytest.warns(UserWarning, match=f"{first} is read as one class.*cat and dog"):
+        assert load("set").classes == 2
+
+
 @pytest.mark.parametrize("bits", [10, 12, 16])
 def test_scans_in_16_bit_files_keep_every_grey_level(bits):
     levels = np.array([[0, 1, 2], [100, 101, 2**bits - 1]], dtype=np.uint16)
@@ -90,10 +131,11 @@ def test_normalising_can_be_switched_off():
         assert data.normalise(data.party(0).x).amin(dim=0).tolist() == pytest.approx(expected, abs=0.2)
 
 
-def test_train_can_be_a_class():
-    for label in ("bus", "train"):
+@pytest.mark.parametrize("labels", [("bus", "train"), ("freight_train", "test_tube"), ("invalid", "valid")])
+def test_train_can_be_a_class(labels):
+    for label in labels:
         save(f"set/{label}/0.png", GREY)
-    assert load("set").class_names == ("bus", "train")
+    assert load("set").class_names == labels
 
 
 @pytest.mark.parametrize(
@@ -150,6 +192,30 @@ def test_arrays_with_a_test_set_and_parties():
     assert (data.writers[data.test.writer[0]], data.test.y[0]) == ("8", 1)
 
 
+@pytest.mark.parametrize("names", [("x_val", "y_val"), ("val_images", "val_labels"), ("X_valid", "y_valid")])
+def test_validation_arrays_are_the_validation_set(names):
+    np.savez("plain.npz", x=X, y=Y, party=Y, x_test=X[:1], y_test=[0], party_test=[0])
+    np.savez("set.npz", **np.load("plain.npz"), **dict(zip(names, (X[1:3], [1, 0]), strict=True)), weights=Y)
+    data = FederatedData(DataSettings("set.npz", parties=2, validation=0.5), 0)
+    assert (data.validation.x * 255).round().tolist() == X[1:3].tolist()
+    assert (data.validation.y.tolist(), data.sizes.tolist()) == ([1, 0], [2, 2])
+    assert data.dataset.remark == "left out: weights"
+    assert data.dataset.checksum != load("plain.npz").checksum
+
+
+def test_columns_of_codes_are_not_standardised():
+    np.savez("set.npz", x=[[1, 10], [3, 30]] * 2, y=Y, x_test=[[1, 10]], y_test=[0])
+    data = FederatedData(DataSettings("set.npz", parties=1), 0, codes=[1])
+    assert data.normalise(data.test.x).tolist() == [[-1, 10]]
+
+
+def test_a_validation_set_is_no_test_set():
+    for word in "val", "test":
+        np.savez(f"{word}.npz", x=X, y=Y, **{f"x_{word}": X, f"y_{word}": Y})
+    assert load("val.npz").test is None
+    assert load("val.npz").checksum != load("test.npz").checksum
+
+
 @pytest.mark.parametrize(
     ("arrays", "words"),
     [
@@ -164,6 +230,7 @@ def test_arrays_with_a_test_set_and_parties():
         ({"x": X, "y": [0, 1, np.nan, 1]}, "training sample 2: the label is missing"),
         ({"x": X, "y": Y.astype(object)}, "set.npz cannot be read…numbers or strings"),
         ({"x": X, "y": Y, "x_test": X[..., :5], "y_test": Y}, "the same shape"),
+        ({"x": X, "y": Y, "x_val": X[:2], "y_val": [0, np.nan]}, "validation sample 1: the label is missing"),
         ({"x": X, "y": Y, "party": Y, "x_test": X, "y_test": Y}, "parties for only one"),
     ],
 )
@@ -182,7 +249,9 @@ def test_a_leaf_folder_keeps_its_users_and_its_split():
     write_leaf(Path("set/data/train/0.json"), {"ann": ([[1, 2], [3, 4]], [0, 1]), "nobody": ([], [])})
     write_leaf(Path("set/data/train/1.json"), {"ann": ([[5, 6]], [1])})
     write_leaf(Path("set/data/test/0.json"), {"ann": ([[7, 8]], [0])})
+    write_leaf(Path("set/data/val/0.json"), {"bob": ([[9, 9]], [0])})
     data = FederatedData(DataSettings("set", parties=1), 0)
+    assert data.validation.x.tolist() == [[9, 9]]
     assert (data.party(0).x.tolist(), data.test.x.tolist()) == ([[1, 2], [3, 4], [5, 6]], [[7, 8]])
     assert data.dataset.writers == ("ann",)
 

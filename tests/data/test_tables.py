@@ -116,6 +116,94 @@ def test_text_columns_are_one_hot_encoded_and_fit_says_so(cli, tiny_yaml):
     assert "t.csv: 36 samples, 4 features, 2 classes (0, 1); one-hot encoded: drink\n" in err
 
 
+def column(*counted):
+    """A table whose column `rooms` holds each value so many times."""
+    values = [value for value, count in zip(counted[::2], counted[1::2], strict=True) for _ in range(count)]
+    return pd.DataFrame({"rooms": values, "area": range(len(values)), "label": np.arange(len(values)) % 2})
+
+
+@pytest.fixture(params=["csv", "csv in blocks", "parquet"])
+def read_frame(request, monkeypatch):
+    if request.param == "csv in blocks":
+        monkeypatch.setattr(delimited, "_BLOCK_CELLS", 30)
+
+    def read_frame(frame, **settings):
+        if request.param != "parquet":
+            return read(frame.to_csv(index=False), **settings)
+        frame.to_parquet("t.parquet")
+        return load("t.parquet", **settings)
+
+    return read_frame
+
+
+@pytest.mark.parametrize(
+    "counted",
+    [("2", 20, "4", 20, "more", 20), ("5more", 20, "2", 30), ("0", 50, "1", 1, "3+", 5), ("Golf", 30, "308", 9)],
+)
+def test_numerals_and_words_that_recur_are_categories(read_frame, counted):
+    data, expected = read_frame(frame := column(*counted)), pd.get_dummies(frame.drop(columns="label"), prefix_sep="=")
+    assert (data.train.x.tolist(), data.feature_names) == (expected.astype(float).values.tolist(), tuple(expected))
+    assert data.remark == f"one-hot encoded: rooms ({', '.join(sorted(counted[::2]))})"
+
+
+@pytest.mark.parametrize(
+    ("counted", "words"),
+    [
+        (("2", 20, "4", 20, "fuor", 1), "'fuor' is not a usable number…data.category_columns"),
+        (("2", 600, "o", 5), "'o' is not a usable number"),
+        (("2", 20, "more", 20, "mroe", 1, "4", 20), "'mroe' is not a usable number"),
+        (("2", 20, "4", 20, "n/a", 20), "'n/a'"),
+        (("?", 50, "2", 20, "4", 20), "'?' is not a usable number"),
+        (("2", 20, "4", 20, "Unknown", 20), "'Unknown' is not a usable number"),
+        (("2", 20, "4kg", 20), "data.category_columns"),
+        (("2.5", 20, "4", 20, "more", 20), "'more' is not a usable number"),
+        ((*(part for n in range(21) for part in (str(n), 2)), "more", 20), "'more' is not a usable number"),
+        (("few", 20, "many", 20, "7", 1), "'7' is a number among words"),
+    ],
+)
+def test_a_slip_or_a_gap_never_turns_numbers_into_categories(read_frame, counted, words):
+    refused(f"column 'rooms': …{words}", read_frame, column(*counted))
+
+
+def test_declared_categories_may_be_any_values(read_frame):
+    frame = pd.DataFrame({"ward_id": [10, 2, 10], "stage": ["1a", "2", "2"], "age": [7, 8, 9], "label": [0, 1, 0]})
+    data = read_frame(frame, category_columns=["Stage", "ward_id"])
+    assert data.train.x.tolist() == [[7, 1, 0, 1, 0], [8, 0, 1, 0, 1], [9, 1, 0, 0, 1]]
+    refused("'label' is the label", read_frame, frame, category_columns=["label"])
+    refused("did you mean 'stage'", read_frame, frame, category_columns=["stag"])
+
+
+def test_a_categorical_column_of_pandas_is_declared():
+    column("2", 3, "more", 1).astype({"rooms": "category"}).to_parquet("t.parquet")
+    assert load("t.parquet").feature_names == ("area", "rooms=2", "rooms=more")
+
+
+PEOPLE = "39,Town,Clerk,Rents,Low\n50,Farm,Baker,Owns,High\n38,Town,Baker,Owns,Low\n53,Farm,Clerk,Rents,High\n" * 3
+
+
+@pytest.mark.parametrize(
+    ("content", "label"),
+    [
+        (PEOPLE, None),
+        (PEOPLE, "Low"),
+        (PEOPLE, "High"),
+        ("?,Port,Clerk,Rents,Rare\n" + PEOPLE, "Rare"),
+        (PEOPLE.replace("High", "target"), None),
+        ("red,round,apple\nred,long,pepper\ngreen,round,apple\ngreen,long,pepper\n", None),
+        ("5.1,3.5,0\n4.9,3.0,1\n4.7,3.2,0\n", "0"),
+    ],
+)
+def test_a_row_of_values_is_never_taken_for_the_header(content, label):
+    refused("has no header", read, content, label_column=label)
+
+
+@pytest.mark.parametrize(
+    ("header", "label"), [("0,1,2,3,4", "4"), ("2021,2020,a,b,label", None), ("age,Town,job,home,High", "High")]
+)
+def test_a_header_may_hold_numbers_and_words_that_are_values_too(header, label):
+    assert len(read(f"{header}\n{PEOPLE}", label_column=label).train.y) == 12
+
+
 def test_repeated_ids_as_labels_are_refused():
     refused("33,334 classes are above the limit", read, "a,label\n" + "".join(f"1,{i // 3}\n" for i in range(100_000)))
 

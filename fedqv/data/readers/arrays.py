@@ -1,6 +1,7 @@
 """A user's arrays, in whichever layout and scale, as a data set."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -9,8 +10,8 @@ from fedqv.core.errors import DataError
 from fedqv.data.dataset import Dataset, Split, assemble
 from fedqv.data.limits import check_size
 from fedqv.data.readers.labels import encode_classes, encode_parties
+from fedqv.data.readers.splits import ROLES, Role
 
-_SPLITS = ("training", "test")
 _MAX_CHANNELS_LAST = 4
 
 
@@ -22,32 +23,35 @@ class Arrays(NamedTuple):
     party: np.ndarray | None = None
 
 
-def to_dataset(name: str, origin: object, splits: list[Arrays]) -> Dataset:
-    """The training arrays, then the test arrays if there are any."""
-    splits = [_checked(split, f"{origin}, {kind} set") for split, kind in zip(splits, _SPLITS, strict=False)]
-    first, last = splits[0], splits[-1]
-    if first.x.shape[1:] != last.x.shape[1:]:
-        raise DataError(
-            f"{origin}: training samples have shape {first.x.shape[1:]} and test samples {last.x.shape[1:]}; "
-            "give all the same shape"
-        )
-    if (first.party is None) != (last.party is None):
+def to_dataset(name: str, origin: object, given: Mapping[Role, Arrays]) -> Dataset:
+    """The training arrays, and those for testing and for validation if there are any."""
+    splits = {role: _checked(given[role], f"{origin}, {role} set") for role in ROLES if role in given}
+    train = splits["training"]
+    for role, split in splits.items():
+        if split.x.shape[1:] != train.x.shape[1:]:
+            raise DataError(
+                f"{origin}: training samples have shape {train.x.shape[1:]} and {role} samples {split.x.shape[1:]}; "
+                "give all the same shape"
+            )
+    if (train.party is None) != (splits.get("test", train).party is None):
         raise DataError(f"{origin} has parties for only one of its training and test sets; give them for both")
-    count = len(first.y)
+    starts = np.cumsum([0, *(len(split.y) for split in splits.values())])
 
     def where(row: int) -> str:
-        return f"{origin}, training sample {row}" if row < count else f"{origin}, test sample {row - count}"
+        split = starts.searchsorted(row, side="right") - 1
+        return f"{origin}, {list(splits)[split]} sample {row - starts[split]}"
 
-    y, classes = encode_classes([label for split in splits for label in split.y.tolist()], where)
-    ids = [party for split in splits if split.party is not None for party in split.party.tolist()]
-    party, parties = encode_parties(ids, where) if ids else (None, [])
-    xs = [split.x for split in splits]
-    xs = _as_floats(xs, origin) if first.x.ndim == 2 else as_pixels(xs, origin)
-    done = [
-        Split(x, y[rows], None if party is None else party[rows])
-        for x, rows in zip(xs, (slice(count), slice(count, None)), strict=False)
-    ]
-    return assemble(name, done[0], done[1] if len(done) > 1 else None, classes, parties)
+    y, classes = encode_classes([label for split in splits.values() for label in split.y.tolist()], where)
+    owned = {role: split.party for role, split in splits.items() if split.party is not None and role != "validation"}
+    ids = [party for each in owned.values() for party in each.tolist()]
+    party, parties = encode_parties(ids, where) if ids else (y[:0], [])
+    xs = [split.x for split in splits.values()]
+    xs = _as_floats(xs, origin) if train.x.ndim == 2 else as_pixels(xs, origin)
+    done = {
+        role: Split(x, y[start:end], party[start:end] if role in owned else None)
+        for role, x, (start, end) in zip(splits, xs, pairwise(starts), strict=True)
+    }
+    return assemble(name, done["training"], done.get("test"), classes, parties, done.get("validation"))
 
 
 def _checked(split: Arrays, place: str) -> Arrays:

@@ -4,7 +4,7 @@ import csv
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import chain, compress, islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple, TextIO
 
@@ -15,9 +15,9 @@ from fedqv._internal.text import encoding_of
 from fedqv.core.errors import DataError
 from fedqv.data.dataset import Dataset
 from fedqv.data.limits import check_size
-from fedqv.data.readers import numerals, table
+from fedqv.data.readers import categories, headers, numerals, table
 from fedqv.data.readers.labels import tidy
-from fedqv.data.settings import DataSettings
+from fedqv.data.settings import DataSettings, SecondReading
 from fedqv.data.source import reading
 
 _DELIMITERS = ",;\t|"
@@ -38,6 +38,13 @@ class _Row(NamedTuple):
     cells: list[str]
 
 
+class _LateWords(Exception):
+    """Columns that began as numbers may be categories, so the rows must be read again."""
+
+    def __init__(self, columns: set[int]) -> None:
+        self.columns = columns
+
+
 def read(path: Path, settings: DataSettings) -> Dataset:
     """The data set in a CSV file."""
     with reading(path, "a CSV file", "save it again as CSV in UTF-8"):
@@ -52,6 +59,16 @@ def read(path: Path, settings: DataSettings) -> Dataset:
 def _read(path: Path, file: TextIO, settings: DataSettings) -> Dataset:
     header = _find_header(path, list(islice(file, _HEADER_WITHIN)), settings)
     columns = table.choose_columns(path, header.cells, settings)
+    words = set(columns.categories)
+    while True:
+        try:
+            return _read_rows(path, file, header, columns, words)
+        except _LateWords as late:
+            words |= late.columns
+
+
+def _read_rows(path: Path, file: TextIO, header: _Header, columns: table.Columns, words: set[int]) -> Dataset:
+    """`words` are the columns that are known not to be numbers. The first block of rows shows most others."""
     unnamed = [column for column, name in enumerate(columns.names) if not name]
     lines: list[int] = []
     labels: list[str] = []
@@ -61,9 +78,9 @@ def _read(path: Path, file: TextIO, settings: DataSettings) -> Dataset:
     blocks = iter(lambda: list(islice(rows, max(1, _BLOCK_CELLS // len(header.cells)))), [])
     if (first := next(blocks, None)) is None:
         raise DataError(f"{path} has no rows below its header on line {header.end}; save it again")
-    texts: dict[int, list[str]] = {c: [] for c in columns.features if _is_text([row.cells[c] for row in first])}
+    texts: dict[int, list[str]] = {column: [] for column in sorted(words | _with_words(first, columns.features))}
     numeric = columns._replace(features=[column for column in columns.features if column not in texts])
-    features = _Features(path, numeric, settings.decimal, header.delimiter)
+    features = _Features(path, numeric, columns.settings.decimal, header.delimiter)
     for block in chain([first], blocks):
         for column, values in texts.items():
             values += [sys.intern(row.cells[column]) for row in block]
@@ -84,15 +101,8 @@ def _read(path: Path, file: TextIO, settings: DataSettings) -> Dataset:
     return table.to_dataset(path, columns, x, labels, parties, lambda row: f"line {lines[row]}", texts)
 
 
-def _is_text(cells: list[str]) -> bool:
-    """No cell is a numeral, and not all that are filled are truth values. A word among numbers is a mistake."""
-    filled = [cell for cell in set(cells) if cell.strip()]
-    read = list(compress(filled, _are_numbers(filled)))
-    return len(read) < len(filled) and not any(character.isdigit() for cell in read for character in cell)
-
-
-def _are_numbers(cells: list[str]) -> np.ndarray:
-    return ~np.isnan(numerals.parse(cells, ".")) | ~np.isnan(numerals.parse(cells, ","))
+def _with_words(block: list[_Row], columns: list[int]) -> set[int]:
+    return {column for column in columns if categories.may_be_categories(row.cells[column] for row in block)}
 
 
 def _find_header(path: Path, lines: list[str], settings: DataSettings) -> _Header:
@@ -116,20 +126,17 @@ def _find_header(path: Path, lines: list[str], settings: DataSettings) -> _Heade
     named = [row for row in rows if _width(row.cells) > 1 and any(tidy(c).casefold() in wanted for c in row.cells)]
     # Without the label's name, the widest row serves to tell the user which columns there are.
     header = next(filter(fits, named), None) or max(named or rows, key=lambda row: _width(row.cells))
-    if not named:
-        _refuse_other_layouts(path, header)
-    return header
-
-
-def _refuse_other_layouts(path: Path, widest: _Header) -> None:
-    cells = widest.cells[: _width(widest.cells)]
-    if len(cells) == 1 and len(cells[0].split()) > 1:
+    cells = header.cells[: _width(header.cells)]
+    if not named and len(cells) == 1 and len(cells[0].split()) > 1:
         raise DataError(f"{path} has spaces between its columns, or only one column; save it with commas or tabs")
-    if 2 * _are_numbers(cells).sum() >= len(cells):
+    others = [row.cells[: len(cells)] for row in rows if row is not header and len(row.cells) >= len(cells)]
+    label = next((column for column, cell in enumerate(cells) if tidy(cell).casefold() in wanted), None)
+    if not isinstance(settings, SecondReading) and headers.holds_values(cells, others, label if named else None):
         raise DataError(
-            f"{path} has no header: line {widest.end} holds values; add a first line that names the columns, "
+            f"{path} has no header: line {header.end} holds values; add a first line that names the columns, "
             "with `label` for the classes"
         )
+    return header
 
 
 def _width(cells: list[str]) -> int:
@@ -174,6 +181,8 @@ class _Features:
         numbers = {mark: numerals.parse(cells, mark) for mark in self._readings}
         failed = {mark: int(np.isnan(x).argmax()) for mark, x in numbers.items() if np.isnan(x).any()}
         if len(failed) == len(numbers):
+            if late := _with_words(block, self._columns.features):
+                raise _LateWords(late)
             mark = max(failed, key=failed.__getitem__)  # the reading that got furthest is the likelier one
             raise DataError(f"{self._place(block, failed[mark])}: {_complaint(cells[failed[mark]], mark)}")
         if len(numbers) == 2 and not failed:
@@ -204,5 +213,4 @@ class _Features:
 def _complaint(cell: str, mark: str) -> str:
     if not np.isnan(numerals.parse([cell], "," if mark == "." else ".")[0]):
         return f"{cell!r} does not use the decimal mark {mark!r}; use one mark throughout, and check data.decimal"
-    problem = f"{cell[:40]!r} is not a usable number" if cell.strip() else "the value is missing"
-    return f"{problem}; write a plain number, remove the row, or add the column to data.ignore_columns"
+    return categories.not_a_number(cell)

@@ -1,88 +1,31 @@
 """A folder of images with a directory for each class."""
 
 import math
-import os
 import re
-import warnings
 from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageOps
 
 from fedqv.core.errors import DataError
-from fedqv.data.dataset import Dataset, Split, assemble
+from fedqv.data.dataset import Dataset, Split, assemble, remarked
 from fedqv.data.limits import check_size
 from fedqv.data.readers.arrays import as_pixels
+from fedqv.data.readers.image_folders import FORMATS, Layout
 from fedqv.data.readers.labels import encode_classes
 from fedqv.data.source import reading
 
-Listing = list[tuple[Path, str]]
-"""Each image's file and label."""
-
-_FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
-_TRAIN = ("train", "training")
-_TEST = ("test", "testing", "val", "valid", "validation")
 # Pillow reads grey images with all their 16 bits, and colour ones with the upper 8.
 _PLAIN, _DEEP, _CUT_TO_8 = range(3)
-# Anything else must open as an image, so that a format which cannot be read is never dropped unseen.
-_STRAY_NAMES = {"__macosx", "__pycache__", "@eadir", "fedqv-cache", "icon\r", "license", "licence", "readme"}
-_STRAY_ENDINGS = {".csv", ".db", ".html", ".identifier", ".ini", ".json", ".log", ".md", ".txt", ".xml", ".xmp"}
 
 
-def find(folder: Path) -> list[Listing]:
-    """The training images, then the test images if the folder has train/ and test/."""
-    children = {child.name.lower(): child for child in _entries(folder) if child.is_dir()}
-    train = next((children[name] for name in _TRAIN if name in children), None)
-    # Unless it holds class folders, train/ is the class of trains.
-    if train is None or not (classes := _subfolders(train)):
-        return [_list(folder)]
-    for test in (children[name] for name in _TEST if name in children):
-        if len(found := _subfolders(test)) > 1 or found & classes:
-            return [_list(train), _list(test)]
-        warnings.warn(f"{test} has no class folders, so its images have no labels and are not used", stacklevel=1)
-    return [_list(train)]
-
-
-def _subfolders(folder: Path) -> set[str]:
-    return {child.name for child in _entries(folder) if child.is_dir()}
-
-
-def _entries(folder: Path) -> list[Path]:
-    return [
-        folder / name
-        for name in sorted(os.listdir(folder))  # noqa: PTH208 (sorting names is the same on every system)
-        if not name.startswith(".") and name.lower() not in _STRAY_NAMES
-    ]
-
-
-def _files(path: Path, above: tuple[Path, ...] = ()) -> list[Path]:
-    if not path.is_dir():
-        return [] if path.suffix.lower() in _STRAY_ENDINGS else [path]
-    if (real := path.resolve()) in above:
-        raise DataError(f"{path} is a link to a folder that holds it; remove the link")
-    return [file for entry in _entries(path) for file in _files(entry, (*above, real))]
-
-
-def _list(folder: Path) -> Listing:
-    entries = _entries(folder)
-    listing = [(file, entry.name) for entry in entries if entry.is_dir() for file in _files(entry, (folder.resolve(),))]
-    if not listing:
-        raise DataError(
-            f"{folder} has no class folders with images, and no LEAF files; "
-            "lay it out as CLASS/IMAGE.png, or give the path of a table or .npz file in data.name"
-        )
-    endings = {ending for ending, form in Image.registered_extensions().items() if form in _FORMATS}
-    if loose := [entry for entry in entries if entry.suffix.lower() in endings and entry.is_file()]:
-        raise DataError(f"{loose[0]} is in no class folder; move it into one, or out of {folder}")
-    return listing
-
-
-def read(folder: Path, listings: list[Listing], side: int | None, only_8_bits: bool = False) -> Dataset:
+def read(folder: Path, layout: Layout, side: int | None, only_8_bits: bool = False) -> Dataset:
     """The data set in a folder of images, resized to `side` if that is given."""
+    listings = list(layout.listings.values())
     files, labels = zip(*(entry for listing in listings for entry in listing), strict=True)
     y, classes = encode_classes(labels, lambda row: str(files[row].parent))
     trained = {label for _, label in listings[0]}
-    if strays := [file for file, label in listings[-1] if label not in trained]:
+    if strays := [file for file, label in zip(files, labels, strict=True) if label not in trained]:
         raise DataError(f"{strays[0].parent} is a class without training images; name it as in the training folder")
     check_size(len(files) * (side or 0) ** 2, folder, "lower data.image_size")
     x: np.ndarray = np.empty(0, dtype=np.uint8)
@@ -101,9 +44,10 @@ def read(folder: Path, listings: list[Listing], side: int | None, only_8_bits: b
             x[:row] = earlier[:row] if row else 0
         x[row] = pixels
     x = x if only_8_bits else _on_one_scale(x, depths, folder)
-    count = len(listings[0])
-    test = Split(x[count:], y[count:]) if len(listings) > 1 else None
-    return assemble(folder.name, Split(x[:count], y[:count]), test, classes)
+    ends = np.cumsum([len(listing) for listing in listings[:-1]], dtype=int)
+    done = dict(zip(layout.listings, map(Split, np.split(x, ends), np.split(y, ends)), strict=True))
+    dataset = assemble(folder.name, done["training"], done.get("test"), classes, validation=done.get("validation"))
+    return remarked(dataset, {"left out": layout.left_out})
 
 
 def _on_one_scale(x: np.ndarray, depths: np.ndarray, folder: Path) -> np.ndarray:
@@ -122,8 +66,8 @@ def _on_one_scale(x: np.ndarray, depths: np.ndarray, folder: Path) -> np.ndarray
 
 def _decode(path: Path, side: int | None, only_8_bits: bool) -> tuple[np.ndarray, int]:
     """(channels, height, width), as a viewer shows the image on white, and its depth. One channel if it is grey."""
-    mend = f"remove it, or save it as one of {', '.join(_FORMATS)}"
-    with reading(path, "an image", mend), Image.open(path, formats=_FORMATS) as opened:
+    mend = f"remove it, or save it as one of {', '.join(FORMATS)}"
+    with reading(path, "an image", mend), Image.open(path, formats=FORMATS) as opened:
         # A camera's MPO is a JPEG with previews behind it.
         if getattr(opened, "n_frames", 1) > 1 and opened.format != "MPO":
             raise DataError(f"{path} has several frames; save each as a file of its own")

@@ -17,6 +17,9 @@ MOST_CLASSES = 25_000
 _NUMBER = re.compile(r"[-+]?[0-9]{1,30}([.,][0-9]+)?([eE][-+]?[0-9]{1,2})?")
 _NO_PARTY = {"", "nan", "n/a", "#n/a", "null"}
 _NO_LABEL = _NO_PARTY | {"na", "<na>", "?", "\\n", "#value!", "#ref!", "#div/0!", "#name?"}
+_NO_NUMBER = re.compile(
+    r"|n[adr]?|nan|null|nil|none|missing|unk|unknown|undefined|inf|infinity|err|error|tb[ad]|nodata|not.+"
+)
 _MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2}[.,]000")
 _INVISIBLE = dict.fromkeys(map(ord, "\0\ufeff\u200b\u200e\u200f")) | {ord("\u2212"): "-"}
 
@@ -33,6 +36,15 @@ def tidy(value: Any) -> str:
         value = int(value)
     text = "" if value is None else str(value)
     return " ".join(unicodedata.normalize("NFKC", text).translate(_INVISIBLE).split())
+
+
+def stands_for_nothing(cell: str) -> bool:
+    """Whether people write it where a number is missing.
+
+    >>> [stands_for_nothing(cell) for cell in ("N.A.", "--", "#NUM!", "not known", "more")]
+    [True, True, True, True, False]
+    """
+    return bool(_NO_NUMBER.fullmatch("".join(filter(str.isalnum, cell.casefold())))) or cell.strip().startswith("#")
 
 
 def encode_classes(values: Sequence[Any], where: Where) -> tuple[np.ndarray, list[str]]:

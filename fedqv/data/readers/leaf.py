@@ -1,7 +1,7 @@
 """LEAF's JSON: `users`, `num_samples`, and `user_data[user] = {x, y}`."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -10,20 +10,26 @@ from fedqv.core.errors import DataError
 from fedqv.data.dataset import Dataset
 from fedqv.data.limits import check_size
 from fedqv.data.readers import arrays
+from fedqv.data.readers.splits import ROLES, Role
 from fedqv.data.source import reading
 
 
-def find(folder: Path) -> tuple[list[Path], list[Path]]:
-    """The training and test files of a LEAF folder. None of either if it is not one."""
+def find(folder: Path, as_before: bool = False) -> dict[Role, list[Path]]:
+    """The files of each split that a LEAF folder has. Empty if it is not one."""
 
     def files(place: Path) -> list[Path]:
         return sorted(path for path in place.glob("*.json") if not path.name.startswith("."))
 
+    def split(home: Path, role: Role) -> list[Path]:
+        return next(filter(None, (files(home / word) for word in ROLES[role][: 1 if as_before else None])), [])
+
+    roles = [role for role in ROLES if not (as_before and role == "validation")]
+    layouts: list[dict[Role, list[Path]]] = []
     for home in (folder, folder / "data"):
-        for train, test in ((files(home / "train"), files(home / "test")), (files(home / "all_data"), [])):
-            if any(map(_starts_like_leaf, train)):
-                return train, test
-    return (files(folder) if any(map(_starts_like_leaf, files(folder))) else []), []
+        layouts += [{role: split(home, role) for role in roles}, {"training": files(home / "all_data")}]
+    layouts.append({"training": files(folder)})
+    found = next((layout for layout in layouts if any(map(_starts_like_leaf, layout["training"]))), {})
+    return {role: files for role, files in found.items() if files}
 
 
 def _starts_like_leaf(path: Path) -> bool:
@@ -33,11 +39,11 @@ def _starts_like_leaf(path: Path) -> bool:
     return any(key in start for key in (b'"users"', b'"user_data"', b'"num_samples"'))
 
 
-def read(origin: Path, train: list[Path], test: list[Path]) -> Dataset:
+def read(origin: Path, layout: Mapping[Role, list[Path]]) -> Dataset:
     """A user's own LEAF data. Each user is a party."""
-    splits, size = [], 0
+    splits, size = {}, 0
     shape: tuple[int, ...] | None = None
-    for files in filter(None, (train, test)):
+    for role, files in layout.items():
         xs, ys, parties = [], [], []
         for path in files:
             for user, x, y in users(path):
@@ -56,11 +62,14 @@ def read(origin: Path, train: list[Path], test: list[Path]) -> Dataset:
         if not xs:
             raise DataError(f"{files[0]} holds no samples; generate it again")
         with reading(origin, "LEAF data"):
-            splits.append(arrays.Arrays(np.concatenate(xs), np.array(ys), np.array(parties)))
+            splits[role] = arrays.Arrays(np.concatenate(xs), np.array(ys), np.array(parties))
     # LEAF flattens FEMNIST's images and records no shape.
-    if shape == (784,) and all(split.x.min() >= 0 and split.x.max() <= 1 for split in splits):
-        on_white = splits[0].x.mean() > 0.5
-        splits = [split._replace(x=(1 - split.x if on_white else split.x).reshape(-1, 28, 28)) for split in splits]
+    if shape == (784,) and all(split.x.min() >= 0 and split.x.max() <= 1 for split in splits.values()):
+        on_white = splits["training"].x.mean() > 0.5
+        splits = {
+            role: split._replace(x=(1 - split.x if on_white else split.x).reshape(-1, 28, 28))
+            for role, split in splits.items()
+        }
     return arrays.to_dataset(origin.stem, origin, splits)
 
 

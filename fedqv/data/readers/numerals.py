@@ -27,3 +27,8 @@ def parse(cells: list[str], mark: str) -> np.ndarray:
         numbers = text.cast(pa.float64()).to_numpy().astype(np.float32)
     numbers[np.isinf(numbers)] = np.nan
     return numbers[distinct.indices.to_numpy()]
+
+
+def are_numbers(cells: list[str]) -> np.ndarray:
+    """Whether each cell is one, with either decimal mark."""
+    return ~np.isnan(parse(cells, ".")) | ~np.isnan(parse(cells, ","))

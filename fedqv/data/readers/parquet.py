@@ -14,7 +14,7 @@ from fedqv.data.settings import DataSettings
 from fedqv.data.source import reading
 
 _NUMERIC = (pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean, pa.types.is_decimal)
-_TEXT = (pa.types.is_string, pa.types.is_large_string, pa.types.is_dictionary)
+_TEXT = (pa.types.is_string, pa.types.is_large_string)
 
 
 def read(path: Path, settings: DataSettings) -> Dataset:
@@ -29,8 +29,12 @@ def read(path: Path, settings: DataSettings) -> Dataset:
         def values(column: int) -> pa.ChunkedArray:
             return file.read([schema.names[column]]).column(0)
 
+        declared = columns.categories | {c for c in columns.features if pa.types.is_dictionary(schema.types[c])}
+        columns = columns._replace(categories=declared)
         texts = {
-            c: values(c).to_pylist() for c in columns.features if any(is_kind(schema.types[c]) for is_kind in _TEXT)
+            c: values(c).to_pylist()
+            for c in columns.features
+            if c in declared or any(is_kind(schema.types[c]) for is_kind in _TEXT)
         }
         numbers = [column for column in columns.features if column not in texts]
         x = np.empty((rows, len(numbers)), dtype=np.float32)

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fedqv.core.errors import DataError, suggest
-from fedqv.data.dataset import Dataset, Split, assemble
+from fedqv.data.dataset import Dataset, Split, assemble, remarked
 from fedqv.data.limits import check_size
-from fedqv.data.readers.categories import one_hot
+from fedqv.data.readers.categories import Encoded, one_hot
 from fedqv.data.readers.labels import encode_classes, encode_parties, refuse_placeholders, tidy
-from fedqv.data.settings import DataSettings, FirstReading
+from fedqv.data.settings import DataSettings, FirstReading, SecondReading
 
 _LABELS = ("label", "class", "target")
 # Row numbers and ids can give the label away.
@@ -30,7 +30,9 @@ class Columns(NamedTuple):
     label: int
     party: int | None
     features: list[int]
-    is_first_reading: bool = False
+    categories: set[int]
+    """The features that are declared to be categories."""
+    settings: DataSettings
 
 
 def label_names(settings: DataSettings) -> list[str]:
@@ -70,11 +72,15 @@ def choose_columns(path: Path, header: Sequence[str], settings: DataSettings) ->
     if len(parties) > 1 or parties == labels:
         raise DataError(f"{path}: set data.party_column to one column, other than the label's")
     taken = {*ignored, *labels, *parties}
-    no_feature = _NO_FEATURE_AT_FIRST if (at_first := isinstance(settings, FirstReading)) else _NO_FEATURE
-    features = [column for column, name in enumerate(names) if column not in taken and not no_feature.fullmatch(name)]
+    no_feature = _NO_FEATURE_AT_FIRST if isinstance(settings, FirstReading) else _NO_FEATURE
+    categories = {find("category_columns", name) for name in settings.category_columns or ()}
+    for column in categories & taken:
+        raise DataError(f"data.category_columns: {names[column]!r} is the label, the party or ignored; take it out")
+    taken |= {column for column, name in enumerate(names) if no_feature.fullmatch(name)} - categories
+    features = [column for column in range(len(names)) if column not in taken]
     if not features:
         raise DataError(f"{path} has no column left for features; check data.ignore_columns")
-    return Columns(names, labels[0], parties[0] if parties else None, features, at_first)
+    return Columns(names, labels[0], parties[0] if parties else None, features, categories, settings)
 
 
 def to_dataset(
@@ -94,18 +100,29 @@ def to_dataset(
     for values in filter(None, (labels, parties)):
         if tidy(values[-1]).casefold().rstrip(":") in _SUMMARIES and values.count(values[-1]) == 1:
             raise DataError(f"{path}, {place(len(x) - 1)}: {values[-1]!r} looks like a summary row; remove it")
-    if not columns.is_first_reading:
+    if not isinstance(columns.settings, FirstReading):
         refuse_placeholders(labels, where(columns.label))
     y, classes = encode_classes(labels, where(columns.label))
     party, ids = (None, []) if columns.party is None else encode_parties(parties, where(columns.party))
-    encoded = {column: one_hot(values, where(column)) for column, values in (texts or {}).items()}
-    check_size(4 * (x.size + sum(each.size for each in encoded.values())), f"{path}, decoded,")
-    x = np.concatenate([x, *encoded.values()], axis=1) if encoded else x
+    check_mixture = not isinstance(columns.settings, SecondReading)
+    encoded = {
+        column: one_hot(values, where(column), column in columns.categories, check_mixture)
+        for column, values in (texts or {}).items()
+    }
+    check_size(4 * (x.size + sum(each.features.size for each in encoded.values())), f"{path}, decoded,")
+    x = np.concatenate([x, *(each.features for each in encoded.values())], axis=1) if encoded else x
     used = {columns.label, columns.party, *columns.features}
     left_out = [name for column, name in enumerate(columns.names) if name and column not in used]
-    lists = {"one-hot encoded": [columns.names[column] for column in encoded], "left out": left_out}
-    remark = "; ".join(f"{what}: {', '.join(names)}" for what, names in lists.items() if names)
-    return replace(assemble(path.stem, Split(x, y, party), None, classes, ids), remark=remark)
+    listed = [columns.names[column] + _values_if_surprising(each) for column, each in encoded.items()]
+    names = [columns.names[column] for column in columns.features if column not in encoded]
+    names += [f"{columns.names[column]}={value}" for column, each in encoded.items() for value in each.names]
+    dataset = replace(assemble(path.stem, Split(x, y, party), None, classes, ids), feature_names=tuple(names))
+    return remarked(dataset, {"one-hot encoded": listed, "left out": left_out})
+
+
+def _values_if_surprising(column: Encoded) -> str:
+    shown = column.names if len(column.names) <= 8 else [*column.names[:4], "…", *column.names[-3:]]
+    return f" ({', '.join(shown)})" if column.has_numerals else ""
 
 
 def _hint(name: str, known: list[str]) -> str:

@@ -16,6 +16,7 @@ from fedqv.core.randomness import seeded_torch, stream_key
 from fedqv.data.dataset import Dataset
 from fedqv.data.limits import check_size
 from fedqv.data.readers.arrays import Arrays, to_dataset
+from fedqv.data.readers.splits import ROLES
 from fedqv.data.source import Source, one_line
 
 
@@ -50,7 +51,8 @@ def _read(class_path: str, factory: Any) -> Dataset:
         has_test = "train" in inspect.signature(factory).parameters
         splits = [factory(train=True), factory(train=False)] if has_test else [factory()]
         total = sum(map(len, splits))
-        return to_dataset(class_path.rpartition(".")[2], class_path, [_gather(s, class_path, total) for s in splits])
+        arrays = {role: _gather(split, class_path, total) for role, split in zip(ROLES, splits, strict=False)}
+        return to_dataset(class_path.rpartition(".")[2], class_path, arrays)
 
 
 def _gather(samples: Any, class_path: str, total: int) -> Arrays:
