@@ -12,12 +12,14 @@ from typing import Any, Literal
 from fedqv.core.errors import ConfigError, FedQVError, StoreError, require, suggest
 from fedqv.experiments.continuing import borrow_checkpoint
 from fedqv.experiments.executors.local import run_locally
-from fedqv.experiments.grid import Config, expand
+from fedqv.experiments.grid import Config
 from fedqv.experiments.mending import mend_tables
 from fedqv.experiments.plan import Plan, make_plans
 from fedqv.experiments.pretraining import pretrained
 from fedqv.experiments.progress import ProgressDisplay
 from fedqv.experiments.provenance import warn_if_no_repeat
+from fedqv.experiments.published.figures import keep_counterparts
+from fedqv.experiments.published.matching import expand_with_figures
 from fedqv.experiments.redoing import Redoing
 from fedqv.experiments.runner import Event
 from fedqv.experiments.store import Run
@@ -69,7 +71,7 @@ def plan_runs(
     part = _shard_slice(shard)
     require(gpus_per_run >= 0, f"gpus_per_run must be 0 or more, not {gpus_per_run}")
     group = next((Path(config).stem for config in reversed(configs) if not isinstance(config, Mapping)), None)
-    cells = expand([{"wandb.group": group}, *configs], overrides)
+    cells = expand_with_figures([{"wandb.group": group}, *configs], overrides)
     plans = make_plans(cells, remote_gpu=gpus_per_run > 0)
     for file in (config for config in configs if not isinstance(config, Mapping)):
         warn_if_no_repeat(Path(file), plans)
@@ -115,11 +117,15 @@ def _carry_out(
     for plan in () if force else pending:
         if shorter := borrow_checkpoint(plan):
             print(f"{plan.name} continues from {shorter.path.name}", file=sys.stderr)
+    for plan in plans:  # Another table may have made the run.
+        keep_counterparts(plan.folder, plan.cell.published)
     with ProgressDisplay(pending) as progress:
 
         def listen(plan: Plan, event: Event) -> None:
             if redoing:
                 redoing.note(plan, event)
+            if event.kind in ("finished", "skipped", "failed"):
+                keep_counterparts(plan.folder, plan.cell.published)
             progress(plan, event)
 
         for part, afresh in (resumed, False), (redone, True):

@@ -118,7 +118,10 @@ def make_plans(cells: Sequence[Cell], remote_gpu: bool = False) -> list[Plan]:
                 partitions[key] = FederatedData(data, cell.settings.seed, dataset).partition
             own_optimiser = models.facts(cell.settings, dataset).has_own_optimiser
             idle.append(idle_settings(cell.settings, dataset, partitions[key], own_optimiser))
-            if plan.folder not in plans:
+            if first := plans.get(plan.folder):
+                published = tuple(dict.fromkeys(first.cell.published + cell.published))
+                plans[plan.folder] = replace(first, cell=replace(first.cell, published=published))
+            else:
                 _check(cell.settings, dataset)
                 plans[plan.folder] = plan
         warn_of_idle(idle)
