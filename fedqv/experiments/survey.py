@@ -30,6 +30,8 @@ class Facts(NamedTuple):
     trained: int
     has_statistics: bool
     has_own_optimiser: bool
+    handling: int = 0
+    """The version of how such a model is copied, trained and measured, if that has ever changed its numbers."""
 
 
 class ModelSurvey:

@@ -1,13 +1,17 @@
 """A model as flat vectors, which is how the federation holds it."""
 
 from collections.abc import Iterable
+from functools import partial
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
+from fedqv.models.modes import unmerged
+
 # Beyond this a value would not survive encryption. Masks use such numbers in place of infinity.
 _LARGEST_ORDINARY = 2.0**20
+_MOVING = "_parameters_sent_as_buffers"
 
 
 class FlatModel(NamedTuple):
@@ -16,7 +20,8 @@ class FlatModel(NamedTuple):
     parameters: Tensor
     """(d,) float32: the trainable parameters."""
     buffers: Tensor
-    """(b,) float32: the floating buffers, such as BatchNorm statistics. A complex number takes two places."""
+    """(b,) float32: the floating buffers, such as BatchNorm statistics, then the weights that change without a
+    gradient. A complex number takes two places."""
     counters: Tensor
     """(c,) int64: the other buffers, such as BatchNorm's count of batches."""
 
@@ -44,15 +49,31 @@ def trainable(model: nn.Module) -> list[Tensor]:
     return [parameter for parameter in model.parameters() if parameter.requires_grad]
 
 
-def flatten(model: nn.Module) -> FlatModel:
-    """A copy of the model's state, on the CPU."""
-    return FlatModel(*map(join, _parts(model), (torch.float32, torch.float32, torch.int64)))
+def flatten(model: nn.Module, device: torch.device | str = "cpu") -> FlatModel:
+    """A copy of the model's state, as it is in training mode."""
+    with unmerged(model):
+        return FlatModel(*map(partial(join, device=device), _parts(model), (torch.float32, torch.float32, torch.int64)))
 
 
 def load_flat(model: nn.Module, flat: FlatModel) -> None:
     """Copy the state in. Unlike `vector_to_parameters`, the model does not alias the vectors afterwards."""
-    for tensors, vector in zip(_parts(model), flat, strict=True):
-        write(tensors, vector)
+    with unmerged(model):
+        for tensors, vector in zip(_parts(model), flat, strict=True):
+            write(tensors, vector)
+
+
+def frozen(model: nn.Module) -> dict[str, Tensor]:
+    """By name, the parameters that have no gradient and are not sent."""
+    sent = set(map(id, _moving(model)))
+    return {name: each for name, each in model.named_parameters() if not each.requires_grad and id(each) not in sent}
+
+
+def send_with_buffers(model: nn.Module, names: Iterable[str]) -> None:
+    """Count these frozen parameters among the buffers from now on, as they change without a gradient."""
+    for name in names:
+        path, _, own = name.rpartition(".")
+        attributes = vars(model.get_submodule(path))
+        attributes[_MOVING] = sorted({*attributes.get(_MOVING, ()), own})
 
 
 def is_floating(tensor: Tensor) -> bool:
@@ -60,10 +81,10 @@ def is_floating(tensor: Tensor) -> bool:
     return tensor.is_floating_point() or tensor.is_complex()
 
 
-def join(tensors: Iterable[Tensor], dtype: torch.dtype) -> Tensor:
-    """The tensors' numbers as one vector on the CPU."""
-    pieces = [_real(tensor).reshape(-1).to(dtype) for tensor in tensors]
-    return torch.cat(pieces).cpu() if pieces else torch.zeros(0, dtype=dtype)
+def join(tensors: Iterable[Tensor], dtype: torch.dtype, device: torch.device | str = "cpu") -> Tensor:
+    """The tensors' numbers as one vector."""
+    pieces = [_real(tensor.to_dense()).reshape(-1).to(dtype) for tensor in tensors]
+    return torch.cat(pieces).to(device) if pieces else torch.zeros(0, dtype=dtype, device=device)
 
 
 def write(tensors: Iterable[Tensor], vector: Tensor) -> None:
@@ -78,7 +99,12 @@ def _real(tensor: Tensor) -> Tensor:
     return torch.view_as_real(tensor.detach()) if tensor.is_complex() else tensor.detach()
 
 
+def _moving(model: nn.Module) -> list[Tensor]:
+    return [getattr(module, name) for module in model.modules() for name in vars(module).get(_MOVING, ())]
+
+
 def _parts(model: nn.Module) -> tuple[list[Tensor], list[Tensor], list[Tensor]]:
     # A sparse or quantised buffer, such as a graph's edges, is not sent.
-    buffers = [buffer for buffer in model.buffers() if buffer.layout == torch.strided and not buffer.is_quantized]
+    buffers = [each for each in (*model.buffers(), *_moving(model)) if each.layout == torch.strided]
+    buffers = [each for each in buffers if not each.is_quantized]
     return trainable(model), list(filter(is_floating, buffers)), [each for each in buffers if not is_floating(each)]

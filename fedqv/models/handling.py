@@ -1,12 +1,14 @@
 """Handling any user's model: copying it, its modes, its inputs and its outputs."""
 
 import copy
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import ExitStack
 from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, nn
+
+from fedqv.models.modes import training_switch as training_switch
 
 Thing = TypeVar("Thing")
 
@@ -16,18 +18,6 @@ def duplicate(thing: Thing) -> Thing:
     attributes = [value for m in thing.modules() for value in vars(m).values()] if isinstance(thing, nn.Module) else []
     computed = [value for value in attributes if isinstance(value, Tensor) and not value.is_leaf]
     return copy.deepcopy(thing, {id(tensor): tensor.detach().clone() for tensor in computed})
-
-
-def training_switch(model: nn.Module) -> Callable[[], None]:
-    """What puts the model in training mode, except for the parts that its author has set to `eval()` by now."""
-    frozen = [module for module in model.modules() if model.training and not module.training]
-
-    def switch() -> None:
-        model.train()
-        for module in frozen:
-            module.training = False
-
-    return switch
 
 
 def main_logits(output: Any) -> Any:

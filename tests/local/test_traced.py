@@ -15,10 +15,10 @@ from fedqv.core.samples import Samples
 from fedqv.local.engine import Job
 from fedqv.local.engines.choice import choose_engine
 from fedqv.local.engines.lightning import LightningEngine
+from fedqv.local.engines.replay.tracing import record
 from fedqv.local.engines.traced.engine import TracedEngine
 from fedqv.local.engines.traced.lowering import lower
 from fedqv.local.engines.traced.steps.replay import Replay
-from fedqv.local.engines.traced.tracing import record
 from fedqv.local.settings import LocalSettings
 from fedqv.models import CNN, MLP, McMahanCNN, ResNet18
 from fedqv.models.flat import flatten
@@ -186,12 +186,15 @@ UNTRACEABLE = {
     "values.*item": lambda: dense(lambda m, x: m.last(x / x.max().item())),
     "values.*__getitem__": lambda: dense(lambda m, x: m.last(x + x[x > 0].sum())),
     "values.*__float__": lambda: nn.Sequential(nn.BatchNorm1d(4, momentum=None), nn.Linear(4, CLASSES)),
-    "own backward pass": lambda: dense(lambda m, x: m.last(Halved.apply(m.first(x)))),
+    "Halved from outside": lambda: dense(lambda m, x: m.last(Halved.apply(m.first(x)))),
     "from outside": lambda: dense(lambda m, x: m.last(x * OUTSIDE)),
     "another view": lambda: dense(through_a_view),
-    "its own attributes": lambda: dense(remembering, steps=0),
-    "Python's or NumPy's random": lambda: dense(lambda m, x: m.last(x if random.random() < 2 else -x)),
-    "each time that it runs": lambda: dense(lambda m, x: m.last(x * next(CALLS))),
+    "sets the attribute steps": lambda: dense(remembering, steps=0),
+    "its own attributes": lambda: dense(lambda m, x: m.log.append(1) or m.last(x), log=[]),
+    "random.random from outside": lambda: dense(lambda m, x: m.last(x if random.random() < 2 else -x)),
+    "CALLS from outside": lambda: dense(lambda m, x: m.last(x * next(CALLS))),
+    "no buffer": lambda: dense(lambda m, x: m.last(x * m.scale.mul_(0.9)), scale=torch.ones(4)),
+    "sparse": lambda: dense(lambda m, x: m.last(m.codes(x.long() * 0).sum(1)), codes=nn.Embedding(1, 4, sparse=True)),
     "another batch size": lambda: dense(lambda m, x: m.last(m.first(x) if len(x) > 2 else x)),
     "has hooks": hooked,
     "Tensor.data": lambda: dense(lambda m, x: m.last(x @ m.first.weight.data.clamp_(-0.1, 0.1))),

@@ -9,6 +9,7 @@ from fedqv.core.errors import require
 from fedqv.local.engine import Engine
 from fedqv.local.engines.devices import resolve_accelerator
 from fedqv.local.engines.lightning import LightningEngine
+from fedqv.local.engines.replay.purity import impurity, is_patch
 from fedqv.local.penalty import Penalty
 from fedqv.local.settings import LocalSettings
 from fedqv.models import CNN
@@ -53,7 +54,7 @@ def choose_engine(
 ) -> EngineChoice:
     """Resolve `auto`. A fast engine is taken only where it computes what the lightning engine would."""
     if engine in ("auto", "fused"):
-        obstacle = _obstacle_to_fusing(accelerator, stock_cnn, shape, local)
+        obstacle = _obstacle_to_fusing(accelerator, stock_cnn, shape, local) or (model and _alteration(model()))
         if obstacle is None:
             return EngineChoice("fused", "cpu", "the built-in cnn on 28×28 grey images, in 32-bit precision")
         _refuse(engine, obstacle)
@@ -69,16 +70,22 @@ def choose_engine(
 
         _refuse(engine, obstacle_to_stacking(model(), shape, local))
         return EngineChoice("stacked", device, AS_ASKED)
-    from fedqv.local.engines.traced.support import obstacle_to_replay
+    from fedqv.local.engines.traced.support import obstacle_to_tracing
 
-    if obstacle := obstacle_to_replay(model(), shape, local):
+    if obstacle := obstacle_to_tracing(model(), shape, local):
         _refuse(engine, obstacle)
         return EngineChoice("lightning", "cpu", obstacle)
-    return EngineChoice("traced", "cpu", "the model takes the same course for every batch")
+    return EngineChoice("traced", "cpu", "the model's step is known to be the same for every batch")
 
 
 def _refuse(engine: str, obstacle: str | None) -> None:
     require(engine == "auto" or not obstacle, f"engine: {engine} cannot run this, as {obstacle}; use engine: auto")
+
+
+def _alteration(cnn: nn.Module) -> str | None:
+    """The kernels know nothing of hooks on all modules, or of a `forward` that was replaced."""
+    patched = [type(each) for each in cnn.modules() if is_patch(type(each).forward)]
+    return f"{patched[0].__name__}.forward has been replaced" if patched else impurity(cnn)
 
 
 def _obstacle_to_fusing(accelerator: str, stock_cnn: bool, shape: tuple[int, ...], local: LocalSettings) -> str | None:

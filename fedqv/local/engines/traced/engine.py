@@ -9,11 +9,11 @@ from torch import Tensor, nn
 
 from fedqv.core.errors import require
 from fedqv.local.engine import Job, Trained
+from fedqv.local.engines.replay.tracing import Trace, record
 from fedqv.local.engines.shared import Batches, LocalTrainer, collect, own_copy
 from fedqv.local.engines.traced.inference import TracedPredictor
 from fedqv.local.engines.traced.lowering import lower, packed_weights
 from fedqv.local.engines.traced.program import Program
-from fedqv.local.engines.traced.tracing import Trace, record
 from fedqv.local.engines.traced.weights import Weights
 from fedqv.local.settings import LocalSettings
 from fedqv.models.flat import FlatModel, flatten, load_flat, trainable

@@ -6,11 +6,11 @@ from functools import lru_cache
 import torch
 from torch import Tensor, nn
 
+from fedqv.local.engines.replay.tracing import record
 from fedqv.local.engines.shared import EVALUATION_BATCH
 from fedqv.local.engines.traced.lowering import lower
 from fedqv.local.engines.traced.program import Program
 from fedqv.local.engines.traced.steps.winograd import Winograd
-from fedqv.local.engines.traced.tracing import record
 from fedqv.models.flat import FlatModel, load_flat
 from fedqv.models.handling import main_logits
 

@@ -10,12 +10,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from fedqv.local.engines.replay.tracing import Call, Trace, Value
 from fedqv.local.engines.traced.steps.base import Step
 from fedqv.local.engines.traced.steps.norms import Norm, Running
 from fedqv.local.engines.traced.steps.pointwise import MaxPool, Rectified
 from fedqv.local.engines.traced.steps.products import NarrowProduct, Product
 from fedqv.local.engines.traced.steps.replay import Replay
-from fedqv.local.engines.traced.tracing import Call, Trace, Value
 from fedqv.local.engines.traced.weights import Taps
 from fedqv.local.engines.traced.windows import PADDING, Pair, Window
 

@@ -10,7 +10,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from fedqv.local.engines.traced.tracing import Value
+from fedqv.local.engines.replay.tracing import Value
 
 CHANNEL_MULTIPLE = 32
 """Channels are padded to this, so that a kernel only ever handles whole vectors. No result reads the padding."""

@@ -3,10 +3,10 @@
 import torch
 from torch import Tensor
 
+from fedqv.local.engines.replay.tracing import Trace, Value
 from fedqv.local.engines.traced.kernels.pointwise import cross_entropy
 from fedqv.local.engines.traced.memory import Lifetime, Memory, as_array
 from fedqv.local.engines.traced.steps.base import Actions, Step
-from fedqv.local.engines.traced.tracing import Trace, Value
 from fedqv.local.engines.traced.weights import Weights
 
 

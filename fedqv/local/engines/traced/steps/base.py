@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from fedqv.local.engines.replay.tracing import Value
 from fedqv.local.engines.traced.memory import Memory
-from fedqv.local.engines.traced.tracing import Value
 
 if TYPE_CHECKING:
     from fedqv.local.engines.traced.weights import Weights

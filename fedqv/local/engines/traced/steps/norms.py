@@ -8,11 +8,11 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from fedqv.local.engines.replay.tracing import Value
 from fedqv.local.engines.traced.kernels.norms import measure, normalise, normalise_back, track
 from fedqv.local.engines.traced.memory import Memory, as_array
 from fedqv.local.engines.traced.steps.base import Actions
 from fedqv.local.engines.traced.steps.pointwise import Rectified
-from fedqv.local.engines.traced.tracing import Value
 from fedqv.local.engines.traced.weights import Weights
 
 

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fedqv.local.engines.replay.tracing import Value
 from fedqv.local.engines.traced.kernels.pointwise import add_and_rectify, max_pool, max_pool_back, rectify_back
 from fedqv.local.engines.traced.memory import Memory
 from fedqv.local.engines.traced.steps.base import Actions, Step
-from fedqv.local.engines.traced.tracing import Value
 from fedqv.local.engines.traced.weights import Weights
 from fedqv.local.engines.traced.windows import PADDING, Window
 

@@ -9,11 +9,11 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from fedqv.local.engines.replay.tracing import Value
 from fedqv.local.engines.traced.kernels.products import add_column_sums, gather, multiply, multiply_back
 from fedqv.local.engines.traced.kernels.tiles import GRADIENT_ROWS, PANEL
 from fedqv.local.engines.traced.memory import Memory, as_array, padded
 from fedqv.local.engines.traced.steps.base import Actions, Step
-from fedqv.local.engines.traced.tracing import Value
 from fedqv.local.engines.traced.weights import Panels, Taps, Weights
 from fedqv.local.engines.traced.windows import PADDING, Window
 

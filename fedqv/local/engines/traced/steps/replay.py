@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_leaves, tree_map_only
 
+from fedqv.local.engines.replay.tracing import Call, Value
 from fedqv.local.engines.traced.memory import Memory
 from fedqv.local.engines.traced.steps.base import Actions, Step
-from fedqv.local.engines.traced.tracing import Call, Value
 from fedqv.local.engines.traced.weights import Weights
 
 Tensors = dict[Value, Tensor]

@@ -1,17 +1,15 @@
 """Recording a forward pass as a list of torch calls, and refusing one that a replay would not repeat."""
 
-import random
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves, tree_map_only
+from torch.utils._pytree import tree_flatten, tree_leaves, tree_map_only
 
 from fedqv.core.errors import ConfigError
 from fedqv.models.handling import main_logits
@@ -19,7 +17,6 @@ from fedqv.models.handling import main_logits
 # Questions whose answers are the same for every batch of one size.
 _ABOUT_SHAPE = {"size", "dim", "shape", "ndim", "numel", "__len__", "stride", "is_contiguous"}
 _ABOUT_TYPE = {"dtype", "device", "layout", "is_floating_point", "is_complex", "is_cuda", "is_nested", "requires_grad"}
-_HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
 
 
 class Untraceable(ConfigError):
@@ -75,13 +72,11 @@ class Trace(NamedTuple):
 
 
 def record(model: nn.Module, x: Tensor) -> Trace:
-    """The calls that the model makes for a batch like this. It and the random generators are left as they were.
+    """The calls that the model makes for a batch like this. It and torch's generator are left as they were.
 
     Raises:
         Untraceable: Another batch of this shape might take another course.
     """
-    if any(getattr(module, hooks) for module in model.modules() for hooks in _HOOKS):
-        raise Untraceable("the model has hooks")
     recorder, x = _Recorder(model), x.clone()
     start = recorder.bind(x)
     with _undone(model), torch.enable_grad(), recorder.operators, recorder:
@@ -113,6 +108,7 @@ class _Recorder(TorchFunctionMode):
         attributes = [value for module in model.modules() for value in vars(module).values()]
         self.state = {id(leaf): leaf for leaf in tree_leaves(attributes) if isinstance(leaf, Tensor)}
         self.state_memory = {tensor.untyped_storage().data_ptr() for tensor in self.state.values()}
+        self.buffers = set(map(id, model.buffers()))
         self.operators = _Operators()
         self.calls: list[Call] = []
         self.refusal: str | None = None
@@ -143,6 +139,7 @@ class _Recorder(TorchFunctionMode):
             return func(*args, **kwargs)
         self.refuse_if(not torch.is_grad_enabled(), "has a part without autograd, or with its own backward pass")
         self.refuse_if(torch.is_autocast_enabled("cpu"), "uses autocast")
+        self.refuse_if(kwargs.get("sparse", False) or kwargs.get("sparse_grad", False), "has sparse gradients")
         self.refuse_if(name in ("data", "requires_grad_", "as_strided"), f"uses Tensor.{name}")
         given = {id(leaf): (leaf, leaf._version) for leaf in tree_leaves((args, kwargs)) if isinstance(leaf, Tensor)}
         recorded_args, recorded_kwargs = tree_map_only(Tensor, self.current, (args, kwargs))
@@ -156,6 +153,7 @@ class _Recorder(TorchFunctionMode):
         self.refuse_if(escapes, f"has a course that depends on its tensors' values (in {name})")
         changed = {}
         for tensor in altered:
+            self.refuse_if(id(tensor) in self.state.keys() - self.buffers, "changes a tensor that is no buffer")
             if id(tensor) in self._bound:
                 aliases_state = tensor.untyped_storage().data_ptr() in self.state_memory
                 self.refuse_if(aliases_state, "changes its state through a view")
@@ -176,23 +174,17 @@ def _name(function: Any) -> str:
 
 @contextmanager
 def _undone(model: nn.Module) -> Iterator[None]:
-    """Put back the buffers and torch's generator. Python's own state cannot be replayed, and must not have moved."""
-    buffers, before = [(buffer, buffer.clone()) for buffer in model.buffers()], _python_state(model)
+    """Put back the buffers and torch's generator. Attributes cannot be replayed, and must not have moved."""
+    buffers, before = [(buffer, buffer.clone()) for buffer in model.buffers()], _attributes(model)
     with torch.random.fork_rng(devices=[]):
         yield
     for buffer, saved in buffers:
         buffer.copy_(saved)
-    for (what, was), now in zip(before.items(), _python_state(model).values(), strict=True):
-        if was != now:
-            raise Untraceable(f"the model {what}")
+    if _attributes(model)[1:] != before[1:]:
+        raise Untraceable("the model changes its own attributes as it runs")
 
 
-def _python_state(model: nn.Module) -> dict[str, Any]:
-    leaves = tree_leaves([vars(module) for module in model.modules()])
-    numpy_state: Any = np.random.get_state()  # noqa: NPY002
-    return {
-        "draws from Python's or NumPy's random numbers": (random.getstate(), numpy_state[1].tobytes(), numpy_state[2:]),
-        "changes its own attributes as it runs": [
-            leaf if isinstance(leaf, int | float) else id(leaf) for leaf in leaves
-        ],
-    }
+def _attributes(model: nn.Module) -> tuple[list[Any], Any, list[Any]]:
+    """The leaves, which are held so that no id is used twice; their arrangement; and what tells them apart."""
+    leaves, arrangement = tree_flatten([vars(module) for module in model.modules()])
+    return leaves, arrangement, [repr(leaf) if isinstance(leaf, int | float) else id(leaf) for leaf in leaves]
