@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from fedqv.core.reports import Outcome, Reports
     from fedqv.experiments.launch import fit
 
+__version__ = "0.1.0"
 __all__ = ["Aggregator", "Attack", "FedQVError", "Outcome", "Reports", "fit"]
 
 # A plug-in's file that is newer than this may have changed since the program imported it.

@@ -8,13 +8,27 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
+from fedqv.core.offload import device_for
+
 BLOCK_COLUMNS = 1 << 15
+_VALUES_IN_A_GPU_BLOCK = 1 << 24
 
 
 def column_blocks(width: int) -> Iterator[slice]:
     """Consecutive slices that cover this many columns."""
     for start in range(0, width, BLOCK_COLUMNS):
         yield slice(start, start + BLOCK_COLUMNS)
+
+
+def _double_blocks(rows: Tensor) -> Iterator[tuple[slice, Tensor]]:
+    """Each block's columns, and its values where the sums run. They must not be written to."""
+    if (device := device_for(rows.shape[1])) == "cpu":
+        yield from ((columns, rows[:, columns].double()) for columns in column_blocks(rows.shape[1]))
+        return
+    width = max(1, _VALUES_IN_A_GPU_BLOCK // len(rows))
+    for start in range(0, rows.shape[1], width):
+        columns = slice(start, start + width)
+        yield columns, torch.stack([row[columns].to(device) for row in rows]).double()
 
 
 def finite_rows(rows: Tensor) -> Tensor:
@@ -25,17 +39,19 @@ def finite_rows(rows: Tensor) -> Tensor:
 def mean(rows: Tensor, weights: Tensor | None = None) -> Tensor:
     """(d,) float64: the mean row. The weights need not sum to 1."""
     result = torch.empty(rows.shape[1], dtype=torch.float64)
-    for columns in column_blocks(len(result)):
-        block = rows[:, columns].double()
-        result[columns] = block.mean(dim=0) if weights is None else (weights[:, None] * block).sum(0) / weights.sum()
+    for columns, block in _double_blocks(rows):
+        if weights is None:
+            result[columns] = block.mean(dim=0)
+        else:
+            result[columns] = (weights[:, None].to(block.device) * block).sum(dim=0) / weights.sum()
     return result
 
 
 def deviation(rows: Tensor, centre: Tensor) -> Tensor:
     """(d,) float64: each column's sample standard deviation about its mean `centre`; 0 for a single row."""
     result = torch.empty_like(centre)
-    for columns in column_blocks(len(result)):
-        result[columns] = (rows[:, columns] - centre[columns]).square_().sum(dim=0)
+    for columns, block in _double_blocks(rows):
+        result[columns] = (block - centre[columns].to(block.device)).square_().sum(dim=0)
     return result.div_(max(len(rows) - 1, 1)).sqrt_()
 
 
@@ -47,8 +63,8 @@ def squared_distances(rows: Tensor) -> Tensor:
     """
     first, second = torch.triu_indices(len(rows), len(rows), offset=1)
     result = torch.zeros(len(rows), len(rows), dtype=torch.float64)
-    for columns in column_blocks(rows.shape[1]):
-        result[first, second] += torch.pdist(rows[:, columns].double()).square()
+    for _, block in _double_blocks(rows):
+        result[first, second] += torch.pdist(block).square().cpu()
     return result + result.T
 
 
@@ -56,8 +72,8 @@ def offsets(rows: Tensor, origin: Tensor, direction: Tensor) -> tuple[Tensor, Te
     """c and b, both (n,) float64, such that ‖origin + t·direction − row‖² = c + 2bt + ‖direction‖²t²."""
     squared = torch.zeros(len(rows), dtype=torch.float64)
     along = torch.zeros_like(squared)
-    for columns in column_blocks(rows.shape[1]):
-        gaps = origin[columns] - rows[:, columns].double()
-        along += (gaps * direction[columns]).sum(dim=1)
-        squared += gaps.square_().sum(dim=1)
+    for columns, block in _double_blocks(rows):
+        gaps = origin[columns].to(block.device) - block
+        along += (gaps * direction[columns].to(block.device)).sum(dim=1).cpu()
+        squared += gaps.square_().sum(dim=1).cpu()
     return squared, along

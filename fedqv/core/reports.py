@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Literal, Self
 import torch
 from torch import Tensor
 
+from fedqv.core.offload import device_for
+
 if TYPE_CHECKING:
     from fedqv.aggregators.server import Server
 
@@ -90,13 +92,13 @@ def similarity_scores(updates: Tensor, global_model: Tensor, similarity: Similar
         >>> similarity_scores(torch.tensor([[0.0, 4.0]]), torch.tensor([3.0, 0.0]))
         tensor([0.6000], dtype=torch.float64)
     """
-    reference = global_model.double()
+    reference = global_model.to(device_for(len(global_model))).double()
     reference_norm = reference.norm()
     scores = torch.zeros(len(updates), dtype=torch.float64)
     row_copy = torch.empty_like(reference)  # Reused, since fresh memory costs more than the sums do.
     # Row by row: a batched product rounds equal rows differently, and min-max scaling would stretch that to [0, 1].
     for row, update in enumerate(updates):
-        row_copy.copy_(update)
+        row_copy.copy_(update.to(reference.device))
         if similarity == "l2":
             scores[row] = -row_copy.norm()
         else:

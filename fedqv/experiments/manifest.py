@@ -9,11 +9,12 @@ from typing import Any
 
 import torch
 
+from fedqv import __version__
 from fedqv.experiments.plan import RESULTS_VERSION, Plan
 from fedqv.experiments.store import FORMAT_VERSION
 from fedqv.federation.rows import Row
 
-_PACKAGES = ("fedqv", "torch", "lightning", "torchmetrics", "numpy", "numba")
+_PACKAGES = ("torch", "lightning", "torchmetrics", "numpy", "numba")
 
 
 def describe_run(plan: Plan, rows: list[Row], train_seconds: float, seconds: float) -> dict[str, Any]:
@@ -40,7 +41,8 @@ def describe_run(plan: Plan, rows: list[Row], train_seconds: float, seconds: flo
 
 @cache
 def _versions() -> dict[str, str]:
-    return {"python": platform.python_version()} | {package: version(package) for package in _PACKAGES}
+    ours = {"python": platform.python_version(), "fedqv": __version__}  # A checkout runs without an install.
+    return ours | {package: version(package) for package in _PACKAGES}
 
 
 def hardware(accelerator: str = "cpu") -> dict[str, str]:
