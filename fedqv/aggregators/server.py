@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from fedqv.core.errors import ConfigError
 from fedqv.core.samples import Samples
 from fedqv.models.flat import flatten, load_flat
-from fedqv.models.handling import run_with_features
+from fedqv.models.handling import run_with_features, training_switch
 
 
 class Server:
@@ -58,6 +58,12 @@ class Server:
         if update is not None:
             start = flatten(model)
             load_flat(model, start._replace(parameters=start.parameters + update))
+        return model
+
+    def model_to_train(self) -> nn.Module:
+        """A copy of the global model in the modes in which the parties train it."""
+        model = self._copy_model()
+        training_switch(model)()
         return model
 
     @torch.no_grad()

@@ -68,7 +68,7 @@ class LayerCritical(TrainingAttack, Backdoor):
         """The numbers of the chosen tensors, from the most critical down."""
 
         def success_with(base: nn.Module, donor: nn.Module, numbers: list[int]) -> float:
-            mixed = copy.deepcopy(base)
+            mixed = copy.deepcopy(base).train()  # An adapter that merges on eval() must be written to unmerged.
             for number in numbers:
                 write([trainable(mixed)[number]], trainable(donor)[number].detach().flatten())
             return success(mixed, self.trigger, held_out)
