@@ -1,6 +1,7 @@
 """Applies an attack's hooks to the attackers of a round, and to nobody else."""
 
 import copy
+import warnings
 from dataclasses import replace
 from typing import Any, cast
 
@@ -8,6 +9,7 @@ import torch
 from torch import Tensor
 
 from fedqv._internal.user_code.blame import blame
+from fedqv._internal.user_code.fingerprint import is_built_in
 from fedqv.aggregators.base import Aggregator
 from fedqv.attacks.adaptive.carrier import Carrier
 from fedqv.attacks.base import Attack, Knowledge, Scene
@@ -30,6 +32,7 @@ class Adversary:
         self.attack, self.attackers = attack, attackers
         self.rounds = range(window[0], window[1] + 1, every)
         self.first_round, self.last_round = window[0], self.rounds[-1] if self.rounds else window[1]
+        self._has_warned = False
 
     def prepare(self, data: FederatedData) -> None:
         """Before round 1, show the attack its data. It may build its trigger then."""
@@ -91,7 +94,7 @@ class Adversary:
 
     def poisoned_versions(self, samples: Samples, party: int, scene: Scene, epochs: int) -> list[Samples]:
         """What the attacker trains on: one version for all epochs, or one for each."""
-        scenes = [replace(scene, epoch=epoch) for epoch in range(epochs if self.attack.poisons_each_epoch else 1)]
+        scenes = [scene.in_epoch(epoch) for epoch in range(epochs if self.attack.poisons_each_epoch else 1)]
         versions = [self.poison_data(samples, party, each) for each in scenes]
         if len({len(version.y) for version in versions}) > 1:
             raise PluginError(f"{self._name('poison_data')} must return as many samples in every epoch of a round")
@@ -103,6 +106,7 @@ class Adversary:
         x, y = self._checked_samples("poison_data", poisoned, samples)
         if y.min() < 0 or y.max() >= scene.classes:
             raise PluginError(f"{self._name('poison_data')} returned labels outside 0 to {scene.classes - 1}")
+        self._warn_of_missing_trigger(samples.x, x)
         return Samples(x, y)
 
     def gradient_mask(self, scene: Scene) -> Tensor | None:
@@ -119,6 +123,19 @@ class Adversary:
             row = reports.updates[reports.parties.tolist().index(party)]
             row.copy_(self._checked("tamper_with_round", update, row.shape, row.dtype))
         return reports
+
+    def _warn_of_missing_trigger(self, clean: Tensor, poisoned: Tensor) -> None:
+        """Relabelling, dropping or repeating samples is no sign of a backdoor; a new input is."""
+        payload = self.payload
+        if self._has_warned or payload.trigger is not None or is_built_in(type(payload)):
+            return
+        if {row.numpy().tobytes() for row in poisoned} - {row.numpy().tobytes() for row in clean.float()}:
+            self._has_warned = True
+            warnings.warn(
+                f"{type(payload).__name__} changes inputs but sets no trigger, so no success rate is measured; if it "
+                "is a backdoor, set self.trigger to an object with a `target` class and a `stamp(x)` method",
+                stacklevel=1,
+            )
 
     def _attackers_reports(self, reports: Reports, acting: Tensor, scene: Scene, aggregator: Aggregator) -> Reports:
         def probe(trial: Reports) -> Outcome:

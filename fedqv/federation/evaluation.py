@@ -7,14 +7,13 @@ import torch.nn.functional as F
 from torch import Tensor
 from torchmetrics import Metric
 
-from fedqv._internal.user_code.blame import blame
-from fedqv.attacks import Backdoor
-from fedqv.attacks.base import Attack, Trigger
-from fedqv.core.errors import ConfigError, PluginError
+from fedqv.attacks.base import Attack, NoAttack, Trigger
+from fedqv.core.errors import ConfigError
 from fedqv.core.metrics import Accuracy, AttackSuccessRate, predicted_classes
 from fedqv.core.randomness import seeded_globals
 from fedqv.core.samples import Samples
 from fedqv.federation.extra_metrics import ExtraMetrics
+from fedqv.federation.triggers import BASELINE, is_measurable, stamped
 from fedqv.local.engine import Engine
 from fedqv.models.flat import FlatModel
 
@@ -22,15 +21,14 @@ _PROBED = 32
 
 
 def measured_trigger(attack: Attack, shape: tuple[int, ...], classes: int) -> Trigger | None:
-    """The attack's own trigger; else Backdoor's, where it fits, which gives the rate to expect without a backdoor."""
-    if attack.trigger is not None:
+    """The attack's own trigger. Without an attack it is Backdoor's, where it fits, which gives the rate by chance."""
+    if type(attack) is not NoAttack:
         return attack.trigger
-    baseline = Backdoor()
     try:
-        baseline.check(shape, classes)
+        BASELINE.check(shape, classes)
     except ConfigError:
         return None
-    return baseline.trigger
+    return BASELINE.trigger
 
 
 class Evaluation:
@@ -43,8 +41,10 @@ class Evaluation:
         trigger: Trigger | None,
         extra: ExtraMetrics | None = None,
         victims: Samples | None = None,
+        are_victims: bool = False,
     ) -> None:
-        self.of_victims = None if victims is None else Evaluation(victims, normalise, trigger)
+        self.of_victims = None if victims is None else Evaluation(victims, normalise, trigger, are_victims=True)
+        self.are_victims = are_victims  # Samples that an attack picked may need no stamp.
         self.inputs, self.labels, self.normalise, self.extra = samples.x, samples.y, normalise, extra
         self.views = [normalise(samples.x)]
         self.accuracy = Accuracy()
@@ -62,7 +62,11 @@ class Evaluation:
                 self._stamp(trigger)
 
     def _stamp(self, trigger: Trigger) -> None:
-        view = self.normalise(_stamped(trigger, self.inputs))
+        with_trigger = stamped(trigger, self.inputs)
+        if not (self.are_victims or is_measurable(trigger, Samples(self.inputs, self.labels), with_trigger)):
+            self.views, self.success = self.views[:1], None
+            return
+        view = self.normalise(with_trigger)
         # The success rate ignores the target's own samples, and an engine may skip those that equal the plain ones.
         ignored = self.labels == trigger.target
         view[ignored] = self.views[0][ignored].to(view.dtype)
@@ -71,7 +75,7 @@ class Evaluation:
 
     def _try(self, trigger: Trigger) -> Tensor:
         with seeded_globals(0):
-            return _stamped(trigger, self.inputs[:_PROBED])
+            return stamped(trigger, self.inputs[:_PROBED])
 
     def __call__(self, engine: Engine, model: FlatModel) -> dict[str, float]:
         logits, *stamped_logits = engine.predict(model, self.views)
@@ -91,11 +95,3 @@ class Evaluation:
         metric.reset()
         metric.update(predicted, self.labels)
         return metric.compute().item()
-
-
-def _stamped(trigger: Trigger, x: Tensor) -> Tensor:
-    with blame(name := f"{type(trigger).__name__}.stamp"):
-        stamped = trigger.stamp(x.clone())
-    if not isinstance(stamped, Tensor) or stamped.shape != x.shape:
-        raise PluginError(f"{name} must return a tensor of its input's shape, {tuple(x.shape)}")
-    return stamped.detach()
