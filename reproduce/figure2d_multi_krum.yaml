@@ -5,6 +5,6 @@ grid:
   data.name: [mnist, fashion-mnist]
   attack: [LabelFlip, Gaussian, KrumAttack, TrimAttack]
   aggregator:
-    Multi-Krum: MultiKrum
-    Multi-Krum + FedQV: {class_path: FedQV, init_args: {defence: MultiKrum}}
+    Multi-Krum: {class_path: MultiKrum, init_args: {f: 1}}
+    Multi-Krum + FedQV: {class_path: FedQV, init_args: {defence: MultiKrum, defence.f: 1}}
   seed: [0, 1, 2]

@@ -7,16 +7,16 @@ attack: ReleasedBackdoor
 grid:
   data.name: [mnist, fashion-mnist]
   aggregator:
-    Multi-Krum: ReleasedMultiKrum
-    With the vote alone: {class_path: ReleasedFedQV, init_args: {theta: 0.1, defence: ReleasedMultiKrum}}
+    Multi-Krum: &krum {class_path: ReleasedMultiKrum, init_args: {f: 1}}
+    With the vote alone: {class_path: ReleasedFedQV, init_args: {theta: 0.1, defence: *krum}}
     With rectification alone:
       class_path: ReleasedFedQV
       init_args:
         theta: 0.5  # Nobody votes, so the chosen parties are averaged plainly.
-        defence: ReleasedMultiKrum
+        defence: *krum
         reputation: &reputation {class_path: ReleasedReputation, init_args: {min_confidence: 0.5, kappa: 0.3, prior: 0.5}}
         reward: none
     With both:
       class_path: ReleasedFedQV
-      init_args: {theta: 0.1, defence: ReleasedMultiKrum, reputation: *reputation, reward: low}
+      init_args: {theta: 0.1, defence: *krum, reputation: *reputation, reward: low}
   seed: [0, 1, 2]

@@ -14,10 +14,10 @@ grid:
     QV-Adaptive 30%: {attack: QVAdaptive, malicious: 0.3}
     QV-Adaptive 50%: {attack: QVAdaptive, malicious: 0.5}
   aggregator:
-    Multi-Krum: MultiKrum
-    Multi-Krum + FedQV: {class_path: FedQV, init_args: {defence: MultiKrum}}
-    Trimmed-Mean: TrimmedMean
-    Trimmed-Mean + FedQV: {class_path: FedQV, init_args: {defence: TrimmedMean}}
+    Multi-Krum: {class_path: MultiKrum, init_args: {f: 1}}
+    Multi-Krum + FedQV: {class_path: FedQV, init_args: {defence: MultiKrum, defence.f: 1}}
+    Trimmed-Mean: {class_path: TrimmedMean, init_args: {f: 1}}
+    Trimmed-Mean + FedQV: {class_path: FedQV, init_args: {defence: TrimmedMean, defence.f: 1}}
     Reputation: Reputation
     Reputation + FedQV: {class_path: FedQV, init_args: {defence: Reputation}}
   seed: [0, 1, 2]

@@ -6,6 +6,6 @@ grid:
   attack: [Neurotoxin, Backdoor]
   malicious: [0.01, 0.05, 0.1]
   aggregator:
-    Trimmed-Mean: TrimmedMean
-    Trimmed-Mean + FedQV: {class_path: FedQV, init_args: {defence: TrimmedMean}}
+    Trimmed-Mean: {class_path: TrimmedMean, init_args: {f: 1}}
+    Trimmed-Mean + FedQV: {class_path: FedQV, init_args: {defence: TrimmedMean, defence.f: 1}}
   seed: [0, 1, 2]

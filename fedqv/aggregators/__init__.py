@@ -1,5 +1,6 @@
 """The aggregation rules."""
 
+from fedqv.aggregators.assuming import AssumesAttackers
 from fedqv.aggregators.averages import FedAvg, FixedWeights, SqrtAvg
 from fedqv.aggregators.base import Aggregator, Vote
 from fedqv.aggregators.inspecting.deepsight import DeepSight
@@ -36,6 +37,7 @@ from fedqv.aggregators.wrappers.base import Wrapper
 from fedqv.aggregators.wrappers.fldetector import FLDetector
 from fedqv.aggregators.wrappers.optimisers import FedAdam, FedAvgM, FedYogi
 from fedqv.aggregators.wrappers.worker_momentum import WorkerMomentum
+from fedqv.core.turnout import Turnout
 
 FAMILIES: dict[str, tuple[type[Aggregator], ...]] = {
     "Quadratic votes": (FedQV, AuditedFedQV, GuardedFedQV),
@@ -62,6 +64,7 @@ __all__ = [
     "RLR",
     "Aggregator",
     "AlignIns",
+    "AssumesAttackers",
     "AuditedFedQV",
     "BackdoorIndicator",
     "Bucketing",
@@ -95,6 +98,7 @@ __all__ = [
     "SignGuard",
     "SqrtAvg",
     "TrimmedMean",
+    "Turnout",
     "Vote",
     "WeakDP",
     "Weighing",

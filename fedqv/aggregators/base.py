@@ -15,6 +15,7 @@ from fedqv.aggregators._math.sorting import median
 from fedqv.core.errors import PluginError
 from fedqv.core.reports import Outcome, Reports, Similarity
 from fedqv.core.screening import sound
+from fedqv.core.turnout import Turnout
 from fedqv.voting import shares
 
 if TYPE_CHECKING:
@@ -58,8 +59,8 @@ class Aggregator(RemembersArguments, Callback):
     needs_every_party: bool = False
     """Whether `per_round` must equal `data.parties`."""
     averages_buffers: bool | None = None
-    """Whether buffers, such as BatchNorm statistics, are averaged by the weights. If not, they take their median over
-    all parties, which a defence should ask for. Left out, they are averaged if the rule gives weights."""
+    """True to have buffers, such as BatchNorm statistics, averaged by the weights. Otherwise they take their median
+    over all parties, which no one attacker can move far."""
 
     def aggregate(self, reports: Reports) -> Tensor | Outcome:
         """The update to add. The reports are screened already: finite, and at least one."""
@@ -71,6 +72,17 @@ class Aggregator(RemembersArguments, Callback):
         It is called on a rule inside another too, which therefore need not pass it on.
         """
         return None
+
+    def set_turnout(self, turnout: Turnout) -> None:
+        """Told before `check`, so that the rule can work out what was left out. A rule inside another is told too.
+
+        Args:
+            turnout: The numbers of parties, of reports in a round, and of attackers to expect among those.
+        """
+
+    def derived_arguments(self) -> dict[str, float]:
+        """The arguments that were left out, with the values that `set_turnout` gave them."""
+        return {}
 
     def check(self, per_round: int) -> None:
         """Raise ConfigError, before any training, if the rule cannot work with this many parties in a round."""
@@ -154,8 +166,7 @@ class Aggregator(RemembersArguments, Callback):
 
         if reports.buffers is None or not reports.buffers.shape[1]:
             return Outcome(update, weights, details)
-        averages = weights is not None if self.averages_buffers is None else self.averages_buffers
-        if answer.buffers is None and not averages:
+        if answer.buffers is None and not self.averages_buffers:
             # Over all parties: an update can look ordinary, and get a weight, while its statistics are wild.
             buffers = by_columns(reports.buffers, median)
         elif answer.buffers is None:

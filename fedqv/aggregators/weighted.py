@@ -49,7 +49,14 @@ class WeightedMean(Aggregator):
         tensor([1.])
     """
 
-    averages_buffers = True
+    @property
+    def averages_buffers(self) -> bool | None:
+        """A subclass with an `aggregate` of its own reads the updates as a defence does, and gets the median."""
+        return vars(self).get("averages_buffers", self._averages_by_default())
+
+    @averages_buffers.setter
+    def averages_buffers(self, averages: bool | None) -> None:
+        vars(self)["averages_buffers"] = averages
 
     def weigh(self, claims: Claims) -> Weighing:
         """The weight of each party. The claims are screened already."""
@@ -63,6 +70,9 @@ class WeightedMean(Aggregator):
     def aggregate(self, reports: Reports) -> Outcome:
         weighing = checked_weighing(self, Claims.of(reports))
         return Outcome(weighted_sum(reports.updates, weighing.weights), weighing.weights, weighing.details)
+
+    def _averages_by_default(self) -> bool | None:
+        return True if type(self).aggregate is WeightedMean.aggregate else None
 
 
 def checked_weighing(rule: WeightedMean, claims: Claims) -> Weighing:

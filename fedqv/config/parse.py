@@ -1,7 +1,7 @@
 """Flat `key: value` pairs to Settings, and Settings back to a config."""
 
 from collections.abc import Mapping
-from dataclasses import MISSING, fields, is_dataclass
+from dataclasses import MISSING, fields, is_dataclass, replace
 from functools import cache
 from typing import Any, get_type_hints
 
@@ -12,11 +12,13 @@ from torchmetrics import Metric
 
 from fedqv.aggregators.base import Aggregator
 from fedqv.attacks.base import Attack
+from fedqv.config.derived import with_derived, without_idle
 from fedqv.config.parts import Part
 from fedqv.config.resolve import flatten, resolve_part
 from fedqv.config.settings import Settings
 from fedqv.config.values import typed
 from fedqv.core.errors import ConfigError, nearest, require
+from fedqv.core.turnout import Turnout
 from fedqv.data import DATASETS, load_dataset
 from fedqv.data.settings import DataSettings
 
@@ -78,7 +80,16 @@ def parse_settings(flat: Mapping[str, Any], unused: dict[str, str]) -> Settings:
         if chosen in (None, "None"):
             chosen = DEFAULT_PARTS.get(key) or _default_model(values["data"])
         values[key] = resolve_part(key, base, {**flat, key: chosen}, unused)
-    return Settings(**values)
+    settings = Settings(**values)
+    return replace(settings, aggregator=with_derived(settings.aggregator, turnout_of(settings), settings.rounds))
+
+
+def turnout_of(settings: Settings) -> Turnout:
+    """The run's numbers. The attackers in a round are their mean, rounded up, unless the settings fix them."""
+    attackers = -(-settings.attacker_count * settings.per_round // settings.data.parties)
+    if attackers and settings.attackers_per_round is not None:
+        attackers = settings.attackers_per_round
+    return Turnout(settings.data.parties, settings.per_round, attackers)
 
 
 def parse_config(config: Mapping[str, Any]) -> Settings:
@@ -142,6 +153,8 @@ def changed_settings(settings: Any, prefix: str = "") -> dict[str, Any]:
         value = getattr(settings, field.name)
         if field.name in SECTIONS and not prefix:
             changed |= changed_settings(value, f"{field.name}.")
+        elif field.name == "aggregator":  # `rounds` may have been replaced since the parsing.
+            changed[field.name] = without_idle(value, settings.rounds)
         elif field.default is MISSING or value != field.default:
             changed[prefix + field.name] = value
     return changed

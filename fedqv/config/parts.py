@@ -49,6 +49,8 @@ class Parameter(NamedTuple):
 
     hint: Any
     default: Any
+    built_in: bool = False
+    """Whether the constructor that names it is fedqv's own."""
 
 
 @cache
@@ -69,7 +71,8 @@ def parameters(cls: type) -> dict[str, Parameter]:
             # An ancestor's required argument is one that the subclass fills in.
             supplied = "**" in found and parameter.default is parameter.empty
             if parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY) and not supplied:
-                found.setdefault(parameter.name, Parameter(hints.get(parameter.name, Any), parameter.default))
+                hint = hints.get(parameter.name, Any)
+                found.setdefault(parameter.name, Parameter(hint, parameter.default, is_built_in(ancestor)))
         if all(parameter.kind is not parameter.VAR_KEYWORD for parameter in listed):
             found.pop("**", None)
             break
@@ -86,6 +89,10 @@ class Part:
     """Only those that differ from the defaults. A nested part is a Part."""
     prototype: Any = None
     """An object from Python that its arguments would not rebuild. Each run gets a copy."""
+    unnamed: dict[str, Any] = field(default_factory=dict)
+    """More arguments, which stay out of the run's name since they give the numbers that their absence once gave."""
+    derived_inside: tuple[str, ...] = ()
+    """The arguments that follow the run's settings in rules which a plug-in makes itself. No config can show them."""
 
     @property
     def class_path(self) -> str:
@@ -103,14 +110,19 @@ class Part:
 
     def build(self, **from_data: Any) -> Any:
         """A new object. It is given those of `from_data` that its constructor names."""
+        return self.build_all(**from_data)[0]
+
+    def build_all(self, **from_data: Any) -> list[Any]:
+        """A new object, then those inside it, in the order of `parts`."""
         with blame(f"{self.class_path}()"):
             if self.prototype is not None:
-                return duplicate(self.prototype)
+                return [duplicate(self.prototype)]
+            inside = {name: value.build_all() for name, value in self.arguments.items() if isinstance(value, Part)}
             arguments = {name: value for name, value in from_data.items() if name in parameters(self.cls)}
-            for name, value in self.arguments.items():
-                arguments[name] = value.build() if isinstance(value, Part) else copy.deepcopy(value)
+            for name, value in (self.unnamed | self.arguments).items():
+                arguments[name] = inside[name][0] if name in inside else copy.deepcopy(value)
             try:
-                return self.cls(**arguments)
+                return [self.cls(**arguments), *(each for built in inside.values() for each in built)]
             except ConfigError as error:
                 named = self.class_path in str(error)
                 raise ConfigError(str(error) if named else f"{self.class_path}: {error}") from None
@@ -123,7 +135,7 @@ class Part:
             if name not in (*FROM_DATA, "**") and is_plain(parameter.default) and self.prototype is None
         }
         given = {name: v.to_config() if isinstance(v, Part) else v for name, v in self.arguments.items()}
-        config: dict[str, Any] = {"class_path": self.class_path, "init_args": defaults | given}
+        config: dict[str, Any] = {"class_path": self.class_path, "init_args": defaults | self.unnamed | given}
         return config if self.prototype is None else config | {PYTHON_OBJECT: state_digest(self.prototype)}
 
     def identity(self, fingerprint: Fingerprint = FINGERPRINT) -> dict[str, Any]:
@@ -142,6 +154,8 @@ class Part:
         version = {"results_version": number} if (number := getattr(self.cls, "results_version", None)) else {}
         if not is_built_in(self.cls) and self.cls not in _SHORT_NAMES:
             version["code"] = fingerprint.code(self.cls)
+        if self.derived_inside:
+            version["derived_inside"] = list(self.derived_inside)
         return version
 
 

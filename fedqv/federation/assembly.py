@@ -6,16 +6,21 @@ import torch
 from lightning.pytorch.loggers import TensorBoardLogger
 
 from fedqv._internal.user_code.blame import blame
+from fedqv._internal.user_code.fingerprint import is_built_in
 from fedqv._internal.user_code.hooks import refuse_misspelt_hooks
+from fedqv.aggregators.assuming import AssumesAttackers
 from fedqv.aggregators.base import Aggregator
-from fedqv.aggregators.wrappers.base import rules_in
+from fedqv.aggregators.wrappers.base import rules_in, share_turnout
 from fedqv.attacks import Attack, TrainingAttack
+from fedqv.config.parse import turnout_of
 from fedqv.config.settings import Settings
 from fedqv.core.errors import require
 from fedqv.data import Dataset, FederatedData
+from fedqv.federation.adversary import Adversary
 from fedqv.federation.extra_metrics import ExtraMetrics
 from fedqv.federation.initial_model import build_model
 from fedqv.federation.module import Federation
+from fedqv.federation.triggers import refuse_unseen
 from fedqv.federation.warm_start import Weights, load_weights
 from fedqv.local.engines.choice import EngineChoice
 from fedqv.models.handling import takes_only_integers
@@ -25,6 +30,7 @@ from fedqv.privacy import secure
 def build_aggregator(settings: Settings) -> Aggregator:
     """The run's rule, under encryption if the settings ask for it."""
     aggregator = settings.aggregator.build()
+    share_turnout(aggregator, turnout_of(settings))
     name = settings.aggregator.class_path
     if not aggregator.needs_server_update and any(rule.needs_server_update for rule in rules_in(aggregator)):
         aggregator.needs_server_update = True
@@ -41,6 +47,16 @@ def build_aggregator(settings: Settings) -> Aggregator:
     return secure(aggregator, settings.privacy)
 
 
+def assumptions(settings: Settings) -> list[str]:
+    """A line for each `f` in the run's rule, beside the number of attackers to expect."""
+    expected = turnout_of(settings).attackers
+    return [
+        f"{type(rule).__name__} assumes f = {rule.f}; expected attackers in a round: {expected} of {settings.per_round}"
+        for rule in rules_in(build_aggregator(settings))
+        if isinstance(rule, AssumesAttackers)
+    ]
+
+
 def check_parts(settings: Settings, dataset: Dataset) -> None:
     """Raise, before any training, what the aggregator, the attack and the other parts have against this run."""
     refuse_misspelt_hooks(settings.aggregator.cls, Aggregator)
@@ -52,6 +68,7 @@ def check_parts(settings: Settings, dataset: Dataset) -> None:
         aggregator.check(settings.per_round)
     with blame(f"{settings.attack.class_path}.check"):
         attack.check(dataset.shape, dataset.classes)
+    _check_trigger(settings, attack, dataset)
     for part in settings.trainer.callbacks:
         require(not issubclass(part.cls, Aggregator), f"trainer.callbacks: give {part.class_path} as the aggregator")
         part.build()
@@ -62,6 +79,13 @@ def check_parts(settings: Settings, dataset: Dataset) -> None:
                 "TensorBoardLogger needs `pip install tensorboard`",
             )
     ExtraMetrics(settings.metrics, dataset.classes)(torch.eye(2, dataset.classes), torch.arange(2))
+
+
+def _check_trigger(settings: Settings, attack: Attack, dataset: Dataset) -> None:
+    """A plug-in's trigger may take shape during the run, so it is checked whenever it is measured."""
+    adversary = Adversary(attack, (), settings.attack_window)
+    if attack.trigger is not None and is_built_in(type(adversary.payload)) and not adversary.withholds:
+        refuse_unseen(attack.trigger, dataset)
 
 
 def build_federation(

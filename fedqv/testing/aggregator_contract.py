@@ -139,7 +139,7 @@ def _batch_norm(rule: Aggregator, rounds: list[Reports]) -> None:
 
 
 def _wild_statistics(rule: Aggregator, rounds: list[Reports]) -> None:
-    for reports in rounds[:1] if rule.averages_buffers is False and len(rounds[0]) > 2 else ():
+    for reports in rounds[:1] if not rule.averages_buffers and len(rounds[0]) > 2 else ():
         for party in range(min(10, len(reports))):
             variances = torch.ones(len(reports), 3).index_fill_(0, torch.tensor(party), 1e4)
             outcome = copy.deepcopy(rule)(replace(reports, buffers=variances))

@@ -178,3 +178,36 @@ def test_as_a_callback_it_hands_its_outcome_to_the_federation_and_can_still_be_c
     rule.on_train_batch_end(None, federation, {"reports": reports_of([1, 3])}, None, 0)
     assert federation.outcome.update.item() == 2
     assert vars(copy.deepcopy(rule)) == vars(pickle.loads(pickle.dumps(rule))) == {}
+
+
+def weighs_equally(reports):
+    return Outcome(reports.updates.mean(dim=0), torch.ones(len(reports)))
+
+
+class Averages(Answers):
+    averages_buffers = True
+
+
+class FiltersThenAverages(FedAvg):
+    def aggregate(self, reports):
+        return weighs_equally(reports)
+
+
+class FiltersThenVotes(FedQV):
+    def aggregate(self, reports):
+        return super().aggregate(reports)
+
+
+@pytest.mark.parametrize(
+    ("rule", "variance"),
+    [
+        (Answers(weighs_equally), 2),
+        (FedQV(defence=Answers(weighs_equally)), 2),
+        (FiltersThenAverages(), 2),
+        (FiltersThenVotes(), 2),
+        (Averages(weighs_equally), 34),
+        (FedQV(defence=Averages(weighs_equally)), 34),
+    ],
+)
+def test_a_plugin_that_gives_weights_averages_the_statistics_only_if_it_asks_to(rule, variance):
+    close(rule(reports_of([1, 1, 1], buffers=torch.tensor([[1.0], [2], [99]]))).buffers, [variance])

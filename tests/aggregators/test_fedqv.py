@@ -217,7 +217,7 @@ def test_settings_under_which_nobody_votes_are_warned_of(rule, per_round, messag
 def test_workable_settings_pass_quietly_and_the_defence_is_checked():
     with warnings.catch_warnings():
         warnings.simplefilter("error")
-        FedQV().check(3)
+        FedQV().check(5)
         FedQV(defence=Reputation()).check(2)
     with pytest.raises(ConfigError, match="TrimmedMean with f = 5"):
         FedQV(defence=TrimmedMean(f=5)).check(10)

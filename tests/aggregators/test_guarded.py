@@ -175,3 +175,12 @@ def test_a_run_resumes_bit_for_bit(tmp_path, capfd):
 def test_an_unknown_step_is_refused():
     with pytest.raises(ConfigError, match=r"GuardedFedQV\.without must be one of search, "):
         GuardedFedQV(without="vote")
+
+
+def test_a_debtor_has_a_quarter_of_the_say_in_the_habit():
+    rule = GuardedFedQV(without="audit")
+    rule.load_state_dict(rule.state_dict() | {"budgets": {0: -4.0}})
+    updates = torch.tensor([[-1.0], [1.0]]).expand(2, 4000)
+    rule(reports_of(updates, server=LEVEL))
+    # Two reports move the habit from 0 towards their weighted mean sign, (1 − ¼) / (1 + ¼).
+    close(rule.state_dict()["memory"]["habit"], [(1 - 0.5 ** (2 / 60)) * 0.6] * 4000)

@@ -13,6 +13,7 @@ from fedqv.attacks import ATTACKS
 from fedqv.attacks.backdoors.triggers import PixelTrigger
 from fedqv.core.metrics import Accuracy, AttackSuccessRate, predicted_classes
 from fedqv.data import DataSettings, load_dataset
+from fedqv.federation.rows import round_summary
 from tests.federation.test_own_models import Plain
 from tests.helpers import tables, tiny
 
@@ -131,6 +132,8 @@ class Normalised(nn.Sequential):
 
 class SetsMeans(Aggregator):
     """Weighs the first two parties equally, having made their running means 0 and 2."""
+
+    averages_buffers = True
 
     def on_train_batch_end(self, trainer, pl_module, outputs, batch, batch_idx):
         outputs["reports"].buffers[:2, :10] = torch.tensor([[0.0], [2.0]])
@@ -268,7 +271,7 @@ class OwnTrigger(Attack):
 
 
 def test_a_trigger_that_is_built_in_check_is_the_one_measured(tmp_path):
-    late, own, default = tiny(tmp_path, grid={"attack": [LateTrigger, OwnTrigger, Attack]})
+    late, own, default = tiny(tmp_path, grid={"attack": [LateTrigger, OwnTrigger, "NoAttack"]})
     assert late.metrics["asr"].tolist() == own.metrics["asr"].tolist() != default.metrics["asr"].tolist()
 
 
@@ -292,3 +295,20 @@ class CountsTheTestSet(Callback):
 def test_callbacks_reach_the_data_through_the_trainer(tmp_path):
     [run] = tiny(tmp_path, rounds=1, trainer={"callbacks": [CountsTheTestSet]})
     assert run.metrics["tested"].tolist() == [len(load_dataset(DataSettings()).test.y)]
+
+
+class ProbesOften(Attack):
+    def poison_updates(self, knowledge):
+        for _ in range(3):
+            knowledge.probe(knowledge.benign)
+        return knowledge.own.updates
+
+
+def test_a_probe_leaves_the_servers_budgets_alone(tmp_path):
+    probed, plain = tiny(tmp_path, attackers_per_round=1, grid={"attack": [ProbesOften, Attack]})
+    assert tables(probed) == tables(plain)
+
+
+def test_the_training_loss_is_the_honest_parties_mean():
+    outcome, losses = Outcome(torch.zeros(1)), torch.tensor([1.0, 90.0, 2.0])
+    assert round_summary(outcome, torch.tensor([False, True, False]), losses)["train_loss"] == 1.5

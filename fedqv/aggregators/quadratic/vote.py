@@ -9,23 +9,28 @@ from typing import Any, Literal, get_args
 import torch
 from torch import Tensor
 
-from fedqv.aggregators._guards.arguments import between, positive
+from fedqv.aggregators._guards.arguments import between, positive, whole
 from fedqv.aggregators._guards.plugins import blamed, private
 from fedqv.aggregators._math.matrix import spread
 from fedqv.aggregators.base import Aggregator
 from fedqv.aggregators.weighted import Claims, Weighing, WeightedMean, checked_weighing
 from fedqv.core.errors import require
 from fedqv.core.reports import Outcome, Reports, Similarity, similarity_scores
+from fedqv.core.turnout import Turnout
 from fedqv.voting import Charge, SizeUnit, cast_votes, shares
 
 OnEmpty = Literal["keep", "uniform"]
 Score = Literal["reported", "submitted"]
+
+FEWEST_VOTERS = 5
+"""With fewer, over a quarter of the rounds are empty at the default θ if scores are normally distributed."""
 
 
 class FedQV(WeightedMean):
     """Quadratic voting: parties with middling similarity scores buy votes from a limited budget.
 
     The update is Σ vᵢuᵢ / Σ vᵢ with the votes of `fedqv.voting.cast_votes`. Budgets follow party ids across rounds.
+    The paper's budget lasts for about ten rounds of taking part, so a run renews them all after that time.
 
     Chu and Laoutaris, "FedQV: Leveraging Quadratic Voting in Federated Learning", SIGMETRICS 2024.
 
@@ -41,8 +46,11 @@ class FedQV(WeightedMean):
         score: Use the score `reported` by the party, or compute it from the model `submitted`.
         similarity: The score: the `cosine` between a party's model and the global one, or minus their `l2` distance.
         credit_offset: The 1 in the credit 1 − ln s̄.
-        refill: Budget given back to every party at the start of each round, up to `budget`.
+        refill: Budget given back to every party at the start of each round, up to `budget`. It takes the place of the
+            default renewal, so 0 is the paper's rule, in which budgets only fall.
         min_reputation: λ. With the Reputation defence, a party below it has no vote.
+        renew_every: All budgets return to `budget` after every so many rounds. If this and `refill` are left out, it
+            is 10·parties/per_round, and at most the number of parties: 100 in the paper's setting.
 
     Examples:
         >>> from fedqv.testing import toy_reports
@@ -62,8 +70,9 @@ class FedQV(WeightedMean):
         score: Score = "reported",
         similarity: Similarity = "cosine",
         credit_offset: float = 1.0,
-        refill: float = 0.0,
+        refill: float | None = None,
         min_reputation: float = 0.5,
+        renew_every: int | None = None,
     ) -> None:
         for name, value, kind in (
             ("size_unit", size_unit, SizeUnit),
@@ -87,26 +96,38 @@ class FedQV(WeightedMean):
         self.score = score
         self.similarity = similarity
         self.credit_offset = between("FedQV.credit_offset", credit_offset, 0)
-        self.refill = between("FedQV.refill", refill, 0)
+        self.refill = None if refill is None else between("FedQV.refill", refill, 0)
+        self.renew_every = None if renew_every is None else whole("FedQV.renew_every", renew_every, least=1)
         self.min_reputation = between("FedQV.min_reputation", min_reputation, 0, 1)
         self.needs_server_update = defence is not None and defence.needs_server_update
         self._budgets: dict[int, float] = {}
         self._round = 0
+        self._usual_period: int | None = None
 
-    @property
-    def averages_buffers(self) -> bool | None:  # type: ignore[override]
-        return self.defence is None or self.defence.averages_buffers
+    def set_turnout(self, turnout: Turnout) -> None:
+        self._usual_period = turnout.budget_period
+
+    def derived_arguments(self) -> dict[str, float]:
+        if self.refill is not None or self._period is None:
+            return {}
+        return {"refill": 0.0, "renew_every": self._period}
 
     def check(self, per_round: int) -> None:
         voters = per_round if self.defence is None else self.defence.check_as_defence(per_round)
         if voters is None:
             return
+        mend = "raise per_round" if voters == per_round else "let the defence keep more"
         if self.theta == 0.5:
             warnings.warn("FedQV.theta = 0.5 leaves no score between the margins, so nobody will vote", stacklevel=2)
         elif voters == 2:
-            mend = "raise per_round" if per_round == 2 else "let the defence keep more"
             message = f"of 2 parties one scores lowest and one highest, so under FedQV neither will vote; {mend}"
             warnings.warn(message, stacklevel=2)
+        elif 2 < voters < FEWEST_VOTERS and self.on_empty == "keep":
+            warnings.warn(
+                f"under FedQV at most {voters - 2} of {voters} parties vote, so many rounds will be empty and training "
+                f"will be slow; {mend}, to {FEWEST_VOTERS} at least, or set on_empty to uniform",
+                stacklevel=2,
+            )
 
     def reads_updates(self) -> str | None:
         if self.defence is not None:
@@ -142,9 +163,18 @@ class FedQV(WeightedMean):
         if self.defence is not None:
             self.defence.load_state_dict(state_dict["defence"])
 
+    @property
+    def _period(self) -> int | None:
+        return self.renew_every or (self._usual_period if self.refill is None else None)
+
+    def _averages_by_default(self) -> bool | None:
+        if self.defence is not None and not self.defence.averages_buffers:
+            return self.defence.averages_buffers
+        return True if type(self).aggregate is FedQV.aggregate else None
+
     def _vote(self, claims: Claims, reputation: Tensor | None = None) -> Weighing:
-        if self.refill:
-            rounds = max(1, claims.round - self._round)
+        rounds = max(1, claims.round - self._round)
+        if self.refill or self._is_renewed(rounds):
             self._budgets = {party: self._refilled(budget, rounds) for party, budget in self._budgets.items()}
         self._round = claims.round
         ballot = cast_votes(
@@ -185,5 +215,10 @@ class FedQV(WeightedMean):
         return torch.tensor(budgets, dtype=torch.float64)
 
     def _refilled(self, budget: float, rounds: int) -> float:
+        gain = self.budget if self._is_renewed(rounds) else rounds * (self.refill or 0.0)
         # Reputation can lift a budget above its start, and a refill takes nothing away.
-        return max(budget, min(self.budget, budget + rounds * self.refill))
+        return max(budget, min(self.budget, budget + gain))
+
+    def _is_renewed(self, rounds: int) -> bool:
+        """Whether a new period starts within so many rounds after the last vote."""
+        return self._period is not None and (self._round - 1) % self._period + rounds >= self._period

@@ -16,7 +16,7 @@ class ReleasedMultiKrum(MultiKrum):
     same distance all count as the first of them, so identical attackers shrink the selection.
 
     Args:
-        f: The number of attackers assumed in a round.
+        f: The number of attackers assumed in a round. Left out, as many as the run leads one to expect.
 
     Examples:
         >>> from fedqv.testing import toy_reports
@@ -26,7 +26,7 @@ class ReleasedMultiKrum(MultiKrum):
 
     averages_buffers = True
 
-    def __init__(self, f: int = 1) -> None:
+    def __init__(self, f: int | None = None) -> None:
         super().__init__(f)
 
     def select(self, reports: Reports) -> Tensor:
@@ -46,7 +46,7 @@ class ReleasedTrimmedMean(MultiKrum):
     lower median of the sums.
 
     Args:
-        f: The number of attackers assumed in a round.
+        f: The number of attackers assumed in a round. Left out, as many as the run leads one to expect.
 
     Examples:
         >>> from fedqv.testing import toy_reports
@@ -56,8 +56,11 @@ class ReleasedTrimmedMean(MultiKrum):
 
     averages_buffers = True
 
-    def __init__(self, f: int = 1) -> None:
+    def __init__(self, f: int | None = None) -> None:
         super().__init__(f)
+
+    def most_attackers(self, per_round: int) -> int:
+        return (per_round - 1) // 2
 
     def check(self, per_round: int) -> None:
         require(

@@ -3,18 +3,17 @@
 import numpy as np
 import torch
 
-from fedqv.aggregators._guards.arguments import whole
 from fedqv.aggregators._math.many import MANY, repeated_krum
 from fedqv.aggregators._math.matrix import by_columns, lowest, squared_distances
 from fedqv.aggregators._math.sorting import middle, midpoint, order_statistics
-from fedqv.aggregators.base import Aggregator
+from fedqv.aggregators.assuming import AssumesAttackers
 from fedqv.aggregators.robust.krum import krum_scores
 from fedqv.core.errors import require
 from fedqv.core.reports import Outcome, Reports
 from fedqv.voting import shares
 
 
-class Bulyan(Aggregator):
+class Bulyan(AssumesAttackers):
     """Repeated Krum picks a committee, whose values nearest each coordinate's median are averaged.
 
     Krum runs n − 2f times, each time on the updates not yet picked. In each coordinate, the n − 4f picked values
@@ -23,7 +22,7 @@ class Bulyan(Aggregator):
     El Mhamdi et al., "The Hidden Vulnerability of Distributed Learning in Byzantium", ICML 2018.
 
     Args:
-        f: The number of attackers assumed in a round.
+        f: The number of attackers assumed in a round. Left out, as many as the run leads one to expect.
 
     Examples:
         >>> from fedqv.testing import toy_reports
@@ -33,8 +32,11 @@ class Bulyan(Aggregator):
 
     averages_buffers = False
 
-    def __init__(self, f: int = 1) -> None:
-        self.f = whole("Bulyan.f", f)
+    def __init__(self, f: int | None = None) -> None:
+        super().__init__(f)
+
+    def most_attackers(self, per_round: int) -> int:
+        return (per_round - 3) // 4
 
     def check(self, per_round: int) -> None:
         require(

@@ -4,15 +4,14 @@ import math
 
 import torch
 
-from fedqv.aggregators._guards.arguments import whole
 from fedqv.aggregators._math.matrix import squared_distances, weighted_sum
-from fedqv.aggregators.base import Aggregator
+from fedqv.aggregators.assuming import AssumesAttackers
 from fedqv.core.errors import require
 from fedqv.core.reports import Outcome, Reports
 from fedqv.voting import shares
 
 
-class CAF(Aggregator):
+class CAF(AssumesAttackers):
     """Again and again, takes weight from the updates that lie furthest along the main direction of spread.
 
     Weights cᵢ start at 1. While Σc > n − 2f, with the weighted mean m and the weighted covariance's top eigenpair
@@ -24,7 +23,7 @@ class CAF(Aggregator):
     that still have a weight, and return the mean for f = 0.
 
     Args:
-        f: The number of attackers assumed in a round.
+        f: The number of attackers assumed in a round. Left out, as many as the run leads one to expect.
 
     Examples:
         >>> from fedqv.testing import toy_reports
@@ -34,8 +33,8 @@ class CAF(Aggregator):
 
     averages_buffers = False
 
-    def __init__(self, f: int = 1) -> None:
-        self.f = whole("CAF.f", f)
+    def __init__(self, f: int | None = None) -> None:
+        super().__init__(f)
 
     def check(self, per_round: int) -> None:
         require(

@@ -8,14 +8,14 @@ from torch import Tensor
 from fedqv.aggregators._guards.arguments import positive, whole
 from fedqv.aggregators._math.many import MANY
 from fedqv.aggregators._math.matrix import gram, lowest, weighted_sum
-from fedqv.aggregators.base import Aggregator
+from fedqv.aggregators.assuming import AssumesAttackers
 from fedqv.core.errors import require
 from fedqv.core.randomness import stream
 from fedqv.core.reports import Outcome, Reports
 from fedqv.voting import shares
 
 
-class DnC(Aggregator):
+class DnC(AssumesAttackers):
     """Drops the updates that lie furthest out along the main direction of spread, in random sets of coordinates.
 
     Each trial centres the updates on some coordinates and keeps the ⌊n − c·f⌋ with the least squared projection on the
@@ -26,7 +26,7 @@ class DnC(Aggregator):
     Federated Learning", NDSS 2021.
 
     Args:
-        f: The number of attackers assumed in a round.
+        f: The number of attackers assumed in a round. Left out, as many as the run leads one to expect.
         filtering: c, the updates dropped in a trial for each attacker assumed.
         trials: How many sets of coordinates are drawn.
         coordinates: How many coordinates are in a set.
@@ -39,11 +39,14 @@ class DnC(Aggregator):
 
     averages_buffers = False
 
-    def __init__(self, f: int = 1, filtering: float = 1.0, trials: int = 5, coordinates: int = 2000) -> None:
-        self.f = whole("DnC.f", f)
+    def __init__(self, f: int | None = None, filtering: float = 1.0, trials: int = 5, coordinates: int = 2000) -> None:
+        super().__init__(f)
         self.filtering = positive("DnC.filtering", filtering)
         self.trials = whole("DnC.trials", trials, least=1)
         self.coordinates = whole("DnC.coordinates", coordinates, least=1)
+
+    def most_attackers(self, per_round: int) -> int:
+        return min(super().most_attackers(per_round), math.floor((per_round - 1) / self.filtering))
 
     def check(self, per_round: int) -> None:
         require(

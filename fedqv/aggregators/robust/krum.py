@@ -7,7 +7,8 @@ from torch import Tensor
 from fedqv.aggregators._guards.arguments import whole
 from fedqv.aggregators._guards.plugins import private
 from fedqv.aggregators._math.matrix import lowest, squared_distances, weighted_sum
-from fedqv.aggregators.base import Aggregator, Vote
+from fedqv.aggregators.assuming import AssumesAttackers
+from fedqv.aggregators.base import Vote
 from fedqv.core.errors import require
 from fedqv.core.reports import Outcome, Reports
 from fedqv.voting import shares
@@ -19,7 +20,7 @@ def krum_scores(squared: Tensor, f: int) -> Tensor:
     return squared.sort(dim=1).values[:, 1 : neighbours + 1].sum(dim=1)
 
 
-class MultiKrum(Aggregator):
+class MultiKrum(AssumesAttackers):
     """The plain mean of the updates that lie closest to their neighbours.
 
     An update's score is its summed squared distance to the n − f − 2 nearest others, and the `keep` lowest are
@@ -28,7 +29,7 @@ class MultiKrum(Aggregator):
     Blanchard et al., "Machine Learning with Adversaries: Byzantine Tolerant Gradient Descent", NeurIPS 2017.
 
     Args:
-        f: The number of attackers assumed in a round.
+        f: The number of attackers assumed in a round. Left out, as many as the run leads one to expect.
         keep: How many updates are averaged. Left out, n − f − 2, as in the FedQV authors' code.
 
     Examples:
@@ -39,10 +40,12 @@ class MultiKrum(Aggregator):
 
     averages_buffers = False
 
-    def __init__(self, f: int = 1, keep: int | None = None) -> None:
-        name = type(self).__name__
-        self.f = whole(f"{name}.f", f)
-        self.keep = None if keep is None else whole(f"{name}.keep", keep, least=1)
+    def __init__(self, f: int | None = None, keep: int | None = None) -> None:
+        super().__init__(f)
+        self.keep = None if keep is None else whole(f"{type(self).__name__}.keep", keep, least=1)
+
+    def most_attackers(self, per_round: int) -> int:
+        return (per_round - 3) // 2
 
     def check(self, per_round: int) -> None:
         name = type(self).__name__
@@ -92,7 +95,7 @@ class Krum(MultiKrum):
     Blanchard et al., "Machine Learning with Adversaries: Byzantine Tolerant Gradient Descent", NeurIPS 2017.
 
     Args:
-        f: The number of attackers assumed in a round.
+        f: The number of attackers assumed in a round. Left out, as many as the run leads one to expect.
 
     Examples:
         >>> from fedqv.testing import toy_reports
@@ -100,5 +103,5 @@ class Krum(MultiKrum):
         tensor([2.])
     """
 
-    def __init__(self, f: int = 1) -> None:
+    def __init__(self, f: int | None = None) -> None:
         super().__init__(f, keep=1)

@@ -3,15 +3,15 @@
 import numpy as np
 from torch import Tensor
 
-from fedqv.aggregators._guards.arguments import whole
 from fedqv.aggregators._math.matrix import by_columns
 from fedqv.aggregators._math.sorting import order_statistics, ranks
-from fedqv.aggregators.base import Aggregator, Vote
+from fedqv.aggregators.assuming import AssumesAttackers
+from fedqv.aggregators.base import Vote
 from fedqv.core.errors import require
 from fedqv.core.reports import Outcome, Reports
 
 
-class TrimmedMean(Aggregator):
+class TrimmedMean(AssumesAttackers):
     """Each coordinate's mean without its f lowest and f highest values.
 
     If screening leaves 2f parties or fewer, it is their median.
@@ -19,7 +19,8 @@ class TrimmedMean(Aggregator):
     Yin et al., "Byzantine-Robust Distributed Learning: Towards Optimal Statistical Rates", ICML 2018.
 
     Args:
-        f: The number of attackers assumed in a round, and so of values cut from each end.
+        f: The number of attackers assumed in a round, and so of values cut from each end. Left out, as many as the run
+            leads one to expect.
 
     Examples:
         >>> from fedqv.testing import toy_reports
@@ -29,8 +30,8 @@ class TrimmedMean(Aggregator):
 
     averages_buffers = False
 
-    def __init__(self, f: int = 1) -> None:
-        self.f = whole("TrimmedMean.f", f)
+    def __init__(self, f: int | None = None) -> None:
+        super().__init__(f)
 
     def check(self, per_round: int) -> None:
         require(

@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from fedqv.aggregators._guards.arguments import whole
 from fedqv.aggregators._math.matrix import clip_factors, norms, weighted_sum
+from fedqv.aggregators.assuming import AssumesAttackers
 from fedqv.aggregators.base import Aggregator
 from fedqv.aggregators.weighted import Claims, WeightedMean, checked_weighing
 from fedqv.aggregators.wrappers.base import Wrapper
@@ -11,7 +11,7 @@ from fedqv.core.errors import require
 from fedqv.core.reports import Outcome, Reports
 
 
-class ARC(Wrapper):
+class ARC(Wrapper, AssumesAttackers):
     """Before another rule: clips the longest updates to the length of the next one.
 
     Adaptive robust clipping of the k = ⌊2f(n − f)/n⌋ longest. If screening leaves under 2f parties, f is lowered to
@@ -20,7 +20,7 @@ class ARC(Wrapper):
     Allouah et al., "Adaptive Gradient Clipping for Robust Federated Learning", ICLR 2025.
 
     Args:
-        f: The number of attackers assumed in a round.
+        f: The number of attackers assumed in a round. Left out, as many as the run leads one to expect.
         rule: What aggregates the clipped updates. Left out, the plain mean.
 
     Examples:
@@ -29,9 +29,9 @@ class ARC(Wrapper):
         tensor([2.])
     """
 
-    def __init__(self, f: int = 1, rule: Aggregator | None = None) -> None:
+    def __init__(self, f: int | None = None, rule: Aggregator | None = None) -> None:
         super().__init__(rule)
-        self.f = whole("ARC.f", f)
+        AssumesAttackers.__init__(self, f)
 
     def check(self, per_round: int) -> None:
         require(

@@ -13,6 +13,7 @@ from fedqv.aggregators.base import Aggregator
 from fedqv.aggregators.server import Server
 from fedqv.core.errors import require
 from fedqv.core.reports import Outcome, Reports
+from fedqv.core.turnout import Turnout
 
 
 class Wrapper(Aggregator):
@@ -77,6 +78,13 @@ def rules_in(rule: Aggregator) -> list[Aggregator]:
         ]
         found += [each for each in values if isinstance(each, Aggregator) and not any(each is seen for seen in found)]
     return found
+
+
+def share_turnout(rule: Aggregator, turnout: Turnout) -> None:
+    """Run `set_turnout` of the rule and of those inside it, innermost first, so that a wrapper has the last word."""
+    for each in reversed(rules_in(rule)):
+        with blamed(each.set_turnout):
+            each.set_turnout(turnout)
 
 
 def prepare_broadcast(rule: Aggregator, server: Callable[[], Server], add: Callable[[Tensor], None]) -> None:

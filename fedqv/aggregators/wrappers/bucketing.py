@@ -8,10 +8,11 @@ from torch import Tensor
 
 from fedqv.aggregators._guards.arguments import whole
 from fedqv.aggregators.base import Aggregator
-from fedqv.aggregators.wrappers.base import Wrapper
+from fedqv.aggregators.wrappers.base import Wrapper, share_turnout
 from fedqv.core.errors import ConfigError
 from fedqv.core.randomness import stream
 from fedqv.core.reports import Outcome, Reports
+from fedqv.core.turnout import Turnout
 from fedqv.voting import shares
 
 
@@ -37,6 +38,11 @@ class Bucketing(Wrapper):
     def __init__(self, size: int = 2, rule: Aggregator | None = None) -> None:
         super().__init__(rule)
         self.size = whole("Bucketing.size", size, least=1)
+
+    def set_turnout(self, turnout: Turnout) -> None:
+        # Each attacker may spoil a bucket of its own.
+        buckets = math.ceil(turnout.per_round / self.size)
+        share_turnout(self.rule, replace(turnout, per_round=buckets, attackers=min(turnout.attackers, buckets)))
 
     def check(self, per_round: int) -> None:
         buckets = math.ceil(per_round / self.size)

@@ -2,8 +2,8 @@
 
 import torch
 
-from fedqv.aggregators._guards.arguments import whole
 from fedqv.aggregators._math.matrix import lowest, squared_distances
+from fedqv.aggregators.assuming import AssumesAttackers
 from fedqv.aggregators.base import Aggregator
 from fedqv.aggregators.wrappers.base import Wrapper
 from fedqv.core.errors import require
@@ -11,7 +11,7 @@ from fedqv.core.reports import Outcome, Reports
 from fedqv.voting import shares
 
 
-class NNM(Wrapper):
+class NNM(Wrapper, AssumesAttackers):
     """Before another rule: replaces each update by the mean of its nearest ones.
 
     Nearest-neighbour mixing over n − f updates, itself included; at least itself if screening leaves f or fewer.
@@ -19,7 +19,7 @@ class NNM(Wrapper):
     Allouah et al., "Fixing by Mixing: A Recipe for Optimal Byzantine ML under Heterogeneity", AISTATS 2023.
 
     Args:
-        f: The number of attackers assumed in a round.
+        f: The number of attackers assumed in a round. Left out, as many as the run leads one to expect.
         rule: What aggregates the mixtures. Left out, the plain mean.
 
     Examples:
@@ -28,9 +28,9 @@ class NNM(Wrapper):
         tensor([16.5000])
     """
 
-    def __init__(self, f: int = 1, rule: Aggregator | None = None) -> None:
+    def __init__(self, f: int | None = None, rule: Aggregator | None = None) -> None:
         super().__init__(rule)
-        self.f = whole("NNM.f", f)
+        AssumesAttackers.__init__(self, f)
 
     def check(self, per_round: int) -> None:
         require(

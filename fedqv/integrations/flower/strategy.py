@@ -18,6 +18,7 @@ from fedqv.core.errors import ConfigError, PluginError, StoreError, require
 from fedqv.core.randomness import seeded_globals, stream, stream_key
 from fedqv.core.reports import Outcome, Reports
 from fedqv.core.samples import Samples
+from fedqv.core.turnout import Turnout
 from fedqv.integrations.flower.checkpoint import read_checkpoint, save_checkpoint
 from fedqv.integrations.flower.exchange import connected_nodes, exchange, logger
 from fedqv.integrations.flower.layout import Layout, Malformed, State
@@ -159,12 +160,13 @@ class AggregatorStrategy(Strategy):
     def configure_train(
         self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
     ) -> Iterable[Message]:
-        from fedqv.aggregators.wrappers.base import prepare_broadcast
+        from fedqv.aggregators.wrappers.base import prepare_broadcast, share_turnout
 
         self._state, self._changed = self._global_state(arrays), None
         with seeded_globals(stream_key(self.seed, "before the round", server_round)):
             prepare_broadcast(self.aggregator, partial(self._server, server_round), self._change_model)
         nodes = connected_nodes(grid, self.min_nodes)
+        share_turnout(self.aggregator, Turnout(len(nodes), min(self.per_round or len(nodes), len(nodes))))
         if self.per_round is None and server_round == 1:
             self.aggregator.check(len(nodes))
         chosen = stream(self.seed, "parties", server_round).permutation(len(nodes))[: self.per_round]

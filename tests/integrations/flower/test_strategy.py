@@ -233,6 +233,8 @@ def test_constant_buffers_come_through_untouched(monkeypatch):
 
 def test_a_rule_can_run_the_global_model_on_the_servers_data():
     class Looks(FedAvg):
+        averages_buffers = True
+
         def aggregate(self, reports):
             seen.append(reports.server.model()(reports.server.data.x))
             return super().aggregate(reports)
@@ -241,3 +243,10 @@ def test_a_rule_can_run_the_global_model_on_the_servers_data():
     run(Looks(), rounds=2, server_data=(x, torch.zeros(2)))
     after_one.load_state_dict(run(FedAvg(), rounds=1)[1].arrays.to_torch_state_dict())
     assert seen[1].equal(after_one(x))
+
+
+@pytest.mark.parametrize(("rule", "renewed"), [(FedQV(), True), (FedQV(refill=0), False)])
+def test_budgets_are_renewed_by_the_number_of_nodes(rule, renewed):
+    strategy, _ = run(rule, rounds=len(NODES) + 1)
+    spent = [sum(row["budget"] == 0 for row in strategy.votes if row["round"] == len(NODES) + more) for more in (0, 1)]
+    assert spent[0] > 1 and (spent[1] == 1) == renewed
