@@ -2,6 +2,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+# But the GPU's targets install nothing, as its host may be offline. Without that environment they take PYTHON's own.
+AS_IT_IS := $(or $(wildcard $(BIN)/python),$(PYTHON))
 
 .PHONY: install quickstart test lint test-cluster test-gpu test-install docs reproduce figures bench bench-gpu
 
@@ -23,8 +25,8 @@ lint: $(VENV)/.installed-dev
 test-cluster: $(VENV)/.installed-dev
 	$(BIN)/pytest -q -m cluster
 
-test-gpu: $(VENV)/.installed-dev
-	$(BIN)/pytest -q -m gpu
+test-gpu:
+	$(AS_IT_IS) -m pytest -q -m gpu tests/local/test_cuda.py
 
 test-install: $(VENV)/.installed
 	scripts/check_install.sh $(BIN)/python
@@ -43,8 +45,8 @@ bench: $(VENV)/.installed-bench
 	$(BIN)/python -m benchmarks.steps
 	$(BIN)/python -m benchmarks.runs
 
-bench-gpu: $(VENV)/.installed
-	$(BIN)/python -m benchmarks.gpu
+bench-gpu:
+	$(AS_IT_IS) -m benchmarks.gpu
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

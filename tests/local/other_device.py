@@ -77,18 +77,17 @@ class Accelerator(CPUAccelerator):
 
 def main(out):
     settings = TINY | {"model": "tests.local.test_devices.WithBatchNorm", "attack": "Neurotoxin", "malicious": 0.5}
-    for engine in "lightning", "stacked":
-        [expected] = fit(settings, engine=engine, out=f"{out}/cpu")
-        placement = devices.placement
-        devices.placement = lambda _: {"strategy": SingleDeviceStrategy(DEVICE, accelerator=Accelerator())}
-        TRANSFERS.clear()
-        [found] = fit(settings, engine=engine, out=f"{out}/other")
-        devices.placement = placement
-        torch.testing.assert_close(
-            *(torch.tensor(run.metrics["loss"].to_numpy()) for run in (found, expected)), rtol=1e-4, atol=0
-        )
-        test_sets = [shape for shape in TRANSFERS if len(shape) == 4 and shape[0] >= 500]
-        assert len(test_sets) == 2, f"the plain and the stamped test set should move once each, not {test_sets}"
+    [expected] = fit(settings, engine="lightning", out=f"{out}/cpu")
+    placement = devices.placement
+    devices.placement = lambda _: {"strategy": SingleDeviceStrategy(DEVICE, accelerator=Accelerator())}
+    TRANSFERS.clear()
+    [found] = fit(settings, engine="lightning", out=f"{out}/other")
+    devices.placement = placement
+    torch.testing.assert_close(
+        *(torch.tensor(run.metrics["loss"].to_numpy()) for run in (found, expected)), rtol=1e-4, atol=0
+    )
+    test_sets = [shape for shape in TRANSFERS if len(shape) == 4 and shape[0] >= 500]
+    assert len(test_sets) == 2, f"the plain and the stamped test set should move once each, not {test_sets}"
     # Autograd now has a thread for the device, which a forked worker would not survive.
     assert len(fit(TINY, engine="lightning", out=f"{out}/grid", rounds=1, grid={"seed": [0, 1]})) == 2
 

@@ -12,13 +12,18 @@ from lightning.pytorch.plugins import MixedPrecision
 from torch import nn
 
 from fedqv.core.errors import ConfigError
+from fedqv.experiments.executors import gpus
 from fedqv.experiments.executors import local as workers
 from fedqv.experiments.executors.gpus import gpu_seats
 from fedqv.experiments.launch import plan_runs
 from fedqv.experiments.manifest import describe_run
 from fedqv.experiments.runner import Event
+from fedqv.local.engines import cards
+from fedqv.local.engines.cards import Card
+from fedqv.local.engines.choice import choose_engine
 from fedqv.local.engines.devices import arithmetic, placement
 from fedqv.local.engines.lightning import LightningEngine
+from fedqv.local.party import Party
 from fedqv.local.settings import LocalSettings
 from fedqv.models.flat import flatten
 from tests.helpers import TINY, tiny
@@ -36,20 +41,22 @@ class WithBatchNorm(nn.Sequential):
 @pytest.fixture
 def broken_cuda(monkeypatch):
     """A GPU is listed, but CUDA fails as soon as anything starts it. Returns the attempts."""
-    attempts = []
+    attempts, ones = [], torch.ones
 
     def start():
         attempts.append(1)
         raise RuntimeError("The NVIDIA driver on your system is too old")
 
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(cards, "_tried_elsewhere", lambda: [cards.try_card(0)])
+    monkeypatch.setattr(torch, "ones", lambda *size, **to: start() if "cuda" in str(to) else ones(*size, **to))
     for module in torch.cuda, torch.cuda.random:
         monkeypatch.setattr(module, "device_count", lambda: 1)
         monkeypatch.setattr(module, "_lazy_init", start)
     return attempts
 
 
-@pytest.mark.parametrize("engine", ["lightning", "traced", "stacked"])
+@pytest.mark.parametrize("engine", ["lightning", "traced"])
 def test_a_run_on_the_cpu_never_starts_cuda(broken_cuda, tmp_path, engine):
     [run] = tiny(tmp_path, engine=engine, accelerator="cpu")
     assert run.status == "finished" and not broken_cuda
@@ -73,8 +80,9 @@ def test_beside_a_gpu_a_cpu_grid_does_not_fork(monkeypatch, has_gpu, method):
 
 
 def gpu_plans(monkeypatch, free, **overrides):
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: len(free))
-    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda gpu: (free[gpu] * GB, 80 * GB))
+    """Each card is its free gigabytes, or a Card."""
+    found = [each if isinstance(each, Card) else Card(number, int(each * GB)) for number, each in enumerate(free)]
+    monkeypatch.setattr(cards, "_tried_elsewhere", lambda: found)
     return plan_runs([TINY], {"accelerator": "auto", **overrides}, gpus_per_run=1)
 
 
@@ -85,16 +93,53 @@ def gpu_plans(monkeypatch, free, **overrides):
         ([40, 40], 5, [0, 1, 0, 1, 0]),
         ([1, 3, 9], 4, [2, 1, 2, 2]),
         ([0.5, 1], None, [1]),
+        ([Card(0, fault="no kernel image"), 40], None, [1, 1]),
+        ([Card(0, 80 * GB, exclusive=True), 40], None, [0, 1, 1]),
     ],
 )
 def test_workers_take_the_gpus_in_turn_within_their_memory(monkeypatch, free, asked, seats):
     assert gpu_seats(gpu_plans(monkeypatch, free), asked) == seats
 
 
-def test_a_stack_needs_room_for_every_party(monkeypatch):
-    plans = [replace(plan, parameters=GB // 32) for plan in gpu_plans(monkeypatch, [15], engine="stacked")]
-    with pytest.warns(UserWarning, match="holds 2 of the 4 workers"):
+def test_a_large_model_leaves_room_for_fewer_workers(monkeypatch):
+    plans = [replace(plan, parameters=5 * GB // 32) for plan in gpu_plans(monkeypatch, [15])]
+    with pytest.warns(UserWarning, match="room for 2 of the 4 workers"):
         assert gpu_seats(plans, 4) == [0, 0]
+
+
+def test_a_process_that_holds_an_exclusive_card_runs_the_grid_itself(monkeypatch):
+    plans, ran = gpu_plans(monkeypatch, [Card(0, 80 * GB, exclusive=True)], grid={"seed": [0, 1]}), []
+    monkeypatch.setattr(gpus, "is_ours", lambda number: True)
+    monkeypatch.setattr(workers, "take_a_gpu", lambda: None)
+    monkeypatch.setattr(workers, "attempt", lambda plan, *_: ran.append(plan) or Event("finished"))
+    workers.run_locally(plans, False, lambda *_: None)
+    assert ran == plans
+
+
+def test_another_process_tries_the_cards(monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    [card] = cards._tried_elsewhere.__wrapped__()
+    assert card.fault and "status" not in card.fault
+
+
+@pytest.mark.parametrize(
+    ("model", "precision", "engine", "reason"),
+    [
+        (lambda: nn.Linear(4, 3), "32-true", "graphed", "same for every batch"),
+        (lambda: nn.Linear(4, 3), "bf16-mixed", "graphed", "same for every batch"),
+        (lambda: nn.Linear(4, 3), "16-mixed", "lightning", "loss scaling"),
+        (lambda: nn.LSTM(4, 3, 2, dropout=0.5), "32-true", "lightning", "recurrent"),
+        (lambda: Party(nn.Linear(4, 3), LocalSettings()), "32-true", "lightning", "LightningModule"),
+    ],
+)
+def test_on_a_gpu_auto_takes_graphs_where_they_are_right(model, precision, engine, reason):
+    choice = choose_engine("auto", "auto", False, (4,), LocalSettings(precision=precision), True, model)
+    assert choice[:2] == (engine, "cuda") and reason in choice.reason
+
+
+def test_graphs_are_refused_on_the_cpu():
+    with pytest.raises(ConfigError, match="graphed cannot run this, as the run is on the CPU"):
+        choose_engine("graphed", "cpu", False, (4,), LocalSettings(), False, lambda: nn.Linear(4, 3))
 
 
 def test_each_worker_trains_on_its_own_gpu(monkeypatch):

@@ -1,11 +1,13 @@
 """Spreading a grid's workers over the visible GPUs."""
 
+import math
 import warnings
 from collections.abc import Sequence
 
 import torch
 
 from fedqv.experiments.plan import Plan
+from fedqv.local.engines.cards import is_ours, visible_cards
 
 WORKERS_PER_GPU = 2
 # A CUDA process takes about a gigabyte for itself, and the data and the activations are allowed another.
@@ -15,17 +17,26 @@ _BYTES_PER_PARAMETER = 8 * 4
 
 
 def gpu_seats(plans: Sequence[Plan], workers: int | None) -> list[int]:
-    """The GPU of each worker. They take the GPUs in turn, the emptiest first, while its free memory lasts."""
+    """The GPU of each worker. They take the GPUs in turn, the emptiest first, while its free memory lasts.
+
+    A card in exclusive mode seats one worker, or none if this process holds it.
+    """
     needed = max(map(_bytes_needed, plans))
-    free = {gpu: torch.cuda.mem_get_info(gpu)[0] for gpu in range(torch.cuda.device_count())}
-    gpus = sorted(free, key=lambda gpu: -free[gpu])
-    seats = [gpu for turn in range(workers or WORKERS_PER_GPU) for gpu in gpus if (turn + 1) * needed <= free[gpu]]
-    seats = seats[:workers] or gpus[:1]
-    if workers and len(seats) < workers:
-        warnings.warn(f"the GPUs' free memory holds {len(seats)} of the {workers} workers", stacklevel=2)
+    cards = [card for card in visible_cards() if not card.fault and not (card.exclusive and is_ours(card.number))]
+    room = {card.number: min(card.free_bytes // needed, 1 if card.exclusive else math.inf) for card in cards}
+    seats = [gpu for turn in range(workers or WORKERS_PER_GPU) for gpu in room if turn < room[gpu]]
+    seats = seats[:workers] or list(room)[:1]
+    if workers and 0 < len(seats) < workers:
+        warnings.warn(f"the GPUs have room for {len(seats)} of the {workers} workers", stacklevel=2)
     return seats
 
 
+def take_a_gpu() -> None:
+    """For a run in this process: the emptiest card that works, unless the process has one already."""
+    if not torch.cuda.is_initialized():
+        torch.cuda.set_device(next(card.number for card in visible_cards() if not card.fault))
+
+
 def _bytes_needed(plan: Plan) -> int:
-    models = plan.settings.per_round if plan.choice.engine == "stacked" else 1
-    return _PROCESS_BYTES + _BYTES_PER_PARAMETER * plan.parameters * models
+    """The graphed engine takes more only while memory is plentiful."""
+    return _PROCESS_BYTES + _BYTES_PER_PARAMETER * plan.parameters

@@ -18,7 +18,7 @@ import cloudpickle
 import torch
 
 from fedqv._internal.memory import memory_limit
-from fedqv.experiments.executors.gpus import gpu_seats
+from fedqv.experiments.executors.gpus import gpu_seats, take_a_gpu
 from fedqv.experiments.plan import Plan
 from fedqv.experiments.runner import Event, attempt, record_failure
 from fedqv.federation.wandb.account import import_wandb, resolve_mode
@@ -39,11 +39,15 @@ def available_cores() -> int:
 def run_locally(plans: Sequence[Plan], force: bool, listener: Listener) -> None:
     """Carry out the plans on this machine, and tell the listener how each goes."""
     asked = plans[0].settings.workers
-    if len(plans) == 1:
+    on_gpu = any(plan.choice.accelerator == "cuda" for plan in plans)
+    seats = seats_for(plans) if len(plans) > 1 else []
+    if not seats:
         _load_once(plans)
-        _run_here(plans[0], force, asked or available_cores(), listener)
+        if on_gpu:
+            take_a_gpu()
+        for plan in plans:
+            _run_here(plan, force, asked or available_cores(), listener)
         return
-    seats, on_gpu = seats_for(plans), any(plan.choice.accelerator == "cuda" for plan in plans)
     # Beside a GPU, even a backward pass on the CPU starts threads that a forked worker would wait for.
     forking = CAN_FORK and not on_gpu and not torch.accelerator.is_available()
     if forking:

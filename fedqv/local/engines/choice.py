@@ -8,6 +8,8 @@ from torch import nn
 from fedqv.core.errors import require
 from fedqv.local.engine import Engine
 from fedqv.local.engines.devices import resolve_accelerator
+from fedqv.local.engines.graphed.engine import GraphedEngine
+from fedqv.local.engines.graphed.support import obstacle_to_graphs
 from fedqv.local.engines.lightning import LightningEngine
 from fedqv.local.engines.replay.purity import impurity, is_patch
 from fedqv.local.penalty import Penalty
@@ -26,13 +28,11 @@ class EngineChoice(NamedTuple):
     reason: str
 
     def build(self, model: nn.Module, local: LocalSettings, threads: int = 1) -> Engine:
-        # Numba is slow to import, so each engine is imported when it is needed.
+        # Numba is slow to import, so its engines are imported when they are needed.
         if self.engine == "lightning":
             return LightningEngine(model, local, self.accelerator)
-        if self.engine == "stacked":
-            from fedqv.local.engines.stacked.engine import StackedEngine
-
-            return StackedEngine(model, local, self.accelerator)
+        if self.engine == "graphed":
+            return GraphedEngine(model, local)
         if self.engine == "traced":
             from fedqv.local.engines.traced.engine import TracedEngine
 
@@ -63,19 +63,18 @@ def choose_engine(
     device = "cpu" if engine == "traced" else resolve_accelerator(accelerator, remote_gpu)
     if engine == "lightning" or model is None:
         return EngineChoice("lightning", device, AS_ASKED)
-    if engine == "auto" and device == "cuda":
-        return EngineChoice("lightning", device, "the default on a GPU")
-    if engine == "stacked":
-        from fedqv.local.engines.stacked.engine import obstacle_to_stacking
+    if device == "cuda":
+        fast, obstacle = "graphed", obstacle_to_graphs(model(), shape, local)
+    elif engine == "graphed":
+        fast, obstacle = "graphed", "the run is on the CPU"
+    else:
+        from fedqv.local.engines.traced.support import obstacle_to_tracing
 
-        _refuse(engine, obstacle_to_stacking(model(), shape, local))
-        return EngineChoice("stacked", device, AS_ASKED)
-    from fedqv.local.engines.traced.support import obstacle_to_tracing
-
-    if obstacle := obstacle_to_tracing(model(), shape, local):
+        fast, obstacle = "traced", obstacle_to_tracing(model(), shape, local)
+    if obstacle:
         _refuse(engine, obstacle)
-        return EngineChoice("lightning", "cpu", obstacle)
-    return EngineChoice("traced", "cpu", "the model's step is known to be the same for every batch")
+        return EngineChoice("lightning", device, obstacle)
+    return EngineChoice(fast, device, "the model's step is known to be the same for every batch")
 
 
 def _refuse(engine: str, obstacle: str | None) -> None:

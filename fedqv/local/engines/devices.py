@@ -7,8 +7,11 @@ from contextlib import contextmanager
 from typing import Any
 
 import torch
+from lightning import Trainer
+from lightning.pytorch.accelerators import CUDAAccelerator
 
 from fedqv.core.errors import require
+from fedqv.local.engines.cards import visible_cards
 
 
 def resolve_accelerator(wanted: str, remote_gpu: bool = False) -> str:
@@ -18,19 +21,30 @@ def resolve_accelerator(wanted: str, remote_gpu: bool = False) -> str:
     if not torch.cuda.is_available():
         require(wanted == "auto", f"accelerator: {wanted}, but torch finds no GPU; use auto")
         return "cpu"
-    try:
-        torch.cuda.init()  # A GPU can be listed although its driver is too old for this torch.
-    except (RuntimeError, AssertionError) as error:
-        fault = f"CUDA does not start ({' '.join(str(error).split())})"
-        require(wanted == "auto", f"accelerator: {wanted}, but {fault}; use cpu")
-        warnings.warn(f"{fault}, so the CPU is used", stacklevel=2)
-        return "cpu"
-    return "cuda"
+    cards = visible_cards()
+    if any(card.fault is None for card in cards):
+        return "cuda"
+    fault = f"CUDA does not start ({cards[0].fault})"
+    require(wanted == "auto", f"accelerator: {wanted}, but {fault}; use cpu")
+    warnings.warn(f"{fault}, so the CPU is used", stacklevel=2)
+    return "cpu"
+
+
+class _KeepingMemory(CUDAAccelerator):
+    """Lightning's own gives the cached memory back at both ends of every `fit`, and each party is a `fit`."""
+
+    def setup(self, trainer: Trainer) -> None:
+        pass
+
+    def teardown(self) -> None:
+        pass
 
 
 def placement(accelerator: str) -> dict[str, Any]:
     """The arguments that put a Trainer on the CPU, or on this process's GPU."""
-    return {"accelerator": accelerator, "devices": 1 if accelerator == "cpu" else [torch.cuda.current_device()]}
+    if accelerator == "cpu":
+        return {"accelerator": "cpu", "devices": 1}
+    return {"accelerator": _KeepingMemory(), "devices": [torch.cuda.current_device()]}
 
 
 @contextmanager
@@ -47,9 +61,13 @@ def arithmetic(device: torch.device, repeatable: bool) -> Iterator[None]:
     before = cudnn.deterministic, cudnn.benchmark, cudnn.allow_tf32, matmul.allow_tf32
     cudnn.deterministic = repeatable
     cudnn.benchmark = cudnn.allow_tf32 = matmul.allow_tf32 = not repeatable
+    # Deterministic mode would launch a kernel to fill every new tensor with NaN.
+    memory: Any = torch.utils.deterministic
+    filling, memory.fill_uninitialized_memory = memory.fill_uninitialized_memory, False
     torch.set_deterministic_debug_mode(max(mode, int(repeatable)))
     try:
         yield
     finally:
         cudnn.deterministic, cudnn.benchmark, cudnn.allow_tf32, matmul.allow_tf32 = before
+        memory.fill_uninitialized_memory = filling
         torch.set_deterministic_debug_mode(mode)
