@@ -1,6 +1,5 @@
 """What happens on a machine with GPUs, tested without one."""
 
-import json
 import multiprocessing
 import subprocess
 import sys
@@ -148,9 +147,9 @@ def test_each_worker_trains_on_its_own_gpu(monkeypatch):
     forking = multiprocessing.get_context("fork")
     monkeypatch.setattr(multiprocessing, "get_context", lambda _: forking)
     monkeypatch.setattr(torch.cuda, "set_device", lambda gpu: setattr(torch.cuda, "current_device", lambda: gpu))
-    monkeypatch.setattr(workers, "attempt", lambda *_: Event("finished", text=json.dumps(placement("cuda"))))
-    workers.run_locally(plans, False, lambda plan, event: reported.append(json.loads(event.text)["devices"]))
-    assert sorted(reported) == [[0], [1]]
+    monkeypatch.setattr(workers, "attempt", lambda *_: Event("finished", text=str(placement("cuda")["devices"])))
+    workers.run_locally(plans, False, lambda plan, event: reported.append(event.text))
+    assert sorted(reported) == ["[0]", "[1]"]
 
 
 def flags():
