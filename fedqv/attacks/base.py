@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, ClassVar, Protocol
 
 from torch import Tensor, nn
 
@@ -59,6 +59,14 @@ class Scene:
     """The run's `local` settings, such as `local.lr`."""
     server_lr: float = 1.0
     """What the server multiplies the aggregate by."""
+
+    reads_of_last_round: ClassVar[int] = 0
+    """Counted over all scenes, copies included. A run in which it stays the same can be continued to more rounds."""
+
+    def __getattribute__(self, name: str) -> Any:
+        if name == "last_round":
+            Scene.reads_of_last_round += 1
+        return super().__getattribute__(name)
 
     def in_epoch(self, epoch: int) -> "Scene":
         """The same scene for another local epoch. `dataclasses.replace` would count as reading `last_round`."""

@@ -1,60 +1,89 @@
 """Starting a run where a shorter one of the same settings ended."""
 
 import inspect
-import re
-import sys
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
 
 from filelock import Timeout
+from lightning import Callback
 
-from fedqv._internal.user_code.sources import user_modules
+from fedqv._internal.user_code.fingerprint import is_built_in
+from fedqv.attacks import Scaling
+from fedqv.attacks.released import ReleasedScaling
 from fedqv.config.settings import Settings
 from fedqv.core.errors import StoreError
 from fedqv.experiments import store
 from fedqv.experiments.plan import Plan
 from fedqv.experiments.runner import claim
 from fedqv.federation.callbacks.checkpoints import SafeCheckpointIO, read_checkpoint
+from fedqv.federation.callbacks.foresight import read_last_round
 
-_NOT_OURS = ("lightning.", "builtins")
-# The ways in which an attack or a rule can learn when the run ends.
-_LAST_ATTACK = re.compile(r"\blast_round\b")
-_LAST_ROUND = re.compile(r"\b(max_epochs|estimated_stepping_batches|on_train_end|on_fit_end)\b|\.rounds\b")
-
-
-def borrow_checkpoint(plan: Plan) -> store.Run | None:
-    """Give a run that has not begun the checkpoint of its longest finished forerunner, and return that run."""
-    target = plan.folder / store.CHECKPOINT
-    folders = [] if target.exists() else plan.folder.parent.glob(f"{plan.name.rpartition('-')[0]}-*")
-    shorter = {rounds: run for run in map(store.Run, folders) if (rounds := _rounds_in_common(run, plan))}
-    for _, run in sorted(shorter.items(), reverse=True):
-        with suppress(StoreError, Timeout), claim(plan.folder):
-            checkpoint = read_checkpoint(run.path / store.CHECKPOINT)
-            checkpoint["callbacks"]["WandbTracker"].pop("id")
-            if not target.exists():
-                SafeCheckpointIO().save_checkpoint(checkpoint, target)
-                return run
-    return None
+_HOOKS = inspect.getmembers(Callback, inspect.isfunction)
+_HOOKS_WITH_THE_TRAINER = {name for name, hook in _HOOKS if "trainer" in inspect.signature(hook).parameters}
 
 
-def _rounds_in_common(run: store.Run, plan: Plan) -> int:
+def borrow_checkpoints(plans: Sequence[Plan]) -> Iterator[tuple[Plan, store.Run]]:
+    """Give each run that has not begun the checkpoint of its longest finished forerunner, and yield the two."""
+    folders_in = cache(_folders_by_stem)
+
+    @cache
+    def lengths(out: Path, stem: str) -> list[int]:
+        return sorted(set(map(_finished_rounds, folders_in(out)[stem])) - {0}, reverse=True)
+
+    for plan in plans:
+        if (plan.folder / store.CHECKPOINT).exists() or _sees_the_trainer(plan.settings):
+            continue
+        for rounds in (each for each in lengths(plan.folder.parent, _stem(plan.name)) if each < plan.settings.rounds):
+            shorter = plan.folder.with_name(plan.name_with(rounds))
+            if _finished_rounds(shorter) == rounds and _borrow(shorter, plan):
+                yield plan, store.Run(shorter)
+                break
+
+
+def _stem(name: str) -> str:
+    return name.rpartition("-")[0]
+
+
+def _folders_by_stem(out: Path) -> dict[str, list[Path]]:
+    folders = defaultdict(list)
+    for folder in out.glob("*-*"):
+        folders[_stem(folder.name)].append(folder)
+    return folders
+
+
+def _finished_rounds(folder: Path) -> int:
+    run = store.Run(folder)
     with suppress(StoreError, KeyError):
-        rounds = run.manifest["rounds"] if run.status == "finished" else 0
-        if 0 < rounds < plan.settings.rounds and run.path.name == plan.name_with(rounds):
-            return rounds if _is_blind_to_the_end(plan.settings, rounds) else 0
+        return run.manifest["rounds"] if run.status == "finished" else 0
     return 0
 
 
-def _is_blind_to_the_end(settings: Settings, rounds: int) -> bool:
-    """Whether nothing in the first rounds can depend on how many follow. Where that is unclear, it is not."""
-    if settings.trainer.callbacks or settings.trainer.logger:
+def _borrow(shorter: Path, plan: Plan) -> bool:
+    target = plan.folder / store.CHECKPOINT
+    with suppress(StoreError, Timeout), claim(plan.folder):
+        checkpoint = read_checkpoint(shorter / store.CHECKPOINT)
+        checkpoint["callbacks"]["WandbTracker"].pop("id")
+        if not target.exists() and not _knew_its_end(checkpoint, plan.settings):
+            SafeCheckpointIO().save_checkpoint(checkpoint, target)
+            return True
+    return False
+
+
+def _sees_the_trainer(settings: Settings) -> bool:
+    """Code that is handed the Trainer can learn the number of rounds in more ways than can be recorded."""
+    own = [cls for cls in settings.aggregator.cls.__mro__ if cls is not Callback and not is_built_in(cls)]
+    hooked = any(_HOOKS_WITH_THE_TRAINER & vars(cls).keys() for cls in own)
+    return hooked or bool(settings.trainer.callbacks or settings.trainer.logger)
+
+
+def _knew_its_end(checkpoint: dict[str, Any], settings: Settings) -> bool:
+    """Whether the shorter run's attack read a `last_round` that the longer run would not have given it."""
+    if settings.attack_rounds is not None and settings.attack_rounds[1] <= checkpoint["epoch"] + 1:
         return False
-    window_is_over = settings.attack_rounds is not None and settings.attack_rounds[1] <= rounds
-    parts = [*settings.attack.parts, *settings.aggregator.parts]
-    classes = {cls for part in parts for cls in part.cls.__mro__ if not cls.__module__.startswith(_NOT_OURS)}
-    files = {file for cls in classes for file in user_modules(sys.modules.get(cls.__module__)).values()}
-    try:
-        source = "".join([*map(inspect.getsource, classes), *(file.read_bytes().decode("latin-1") for file in files)])
-    except (OSError, TypeError):
-        return False
-    is_known = all(part.prototype is None for part in parts)
-    return is_known and not _LAST_ROUND.search(source) and (window_is_over or not _LAST_ATTACK.search(source))
+    if (recorded := read_last_round(checkpoint)) is not None:
+        return recorded
+    return any(not is_built_in(p.cls) or p.cls in (Scaling, ReleasedScaling) for p in settings.attack.parts)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from fedqv.core.errors import ConfigError, FedQVError, StoreError, require, suggest
-from fedqv.experiments.continuing import borrow_checkpoint
+from fedqv.experiments.continuing import borrow_checkpoints
 from fedqv.experiments.executors.local import run_locally
 from fedqv.experiments.grid import Config
 from fedqv.experiments.mending import mend_tables
@@ -114,9 +114,8 @@ def _carry_out(
     for out in {plan.folder.parent for plan in pending}:
         _check_writable(out)
     _announce(plans, pending, force)
-    for plan in () if force else pending:
-        if shorter := borrow_checkpoint(plan):
-            print(f"{plan.name} continues from {shorter.path.name}", file=sys.stderr)
+    for plan, shorter in borrow_checkpoints(() if force else pending):
+        print(f"{plan.name} continues from {shorter.path.name}", file=sys.stderr)
     for plan in plans:  # Another table may have made the run.
         keep_counterparts(plan.folder, plan.cell.published)
     with ProgressDisplay(pending) as progress:

@@ -28,6 +28,7 @@ from fedqv.experiments.provenance import copy_sources
 from fedqv.federation.assembly import build_federation
 from fedqv.federation.callbacks.alarm import ScreeningAlarm
 from fedqv.federation.callbacks.checkpoints import Checkpointer, SafeCheckpointIO, read_checkpoint
+from fedqv.federation.callbacks.foresight import Foresight
 from fedqv.federation.callbacks.recorder import Recorder, as_csv
 from fedqv.federation.callbacks.tracking import WandbTracker
 
@@ -118,6 +119,7 @@ def _train(plan: Plan, folder: Path, dataset: Dataset, notify: Notify, threads: 
             ScreeningAlarm(lambda text: notify(Event("note", text=text))),
             tracker,
             *own_callbacks,
+            Foresight(),
             checkpointer,
         ],
         enable_checkpointing=True,
