@@ -22,6 +22,7 @@ def idle_settings(settings: Settings, dataset: Dataset, partition: str, own_opti
         (settings.attackers is not None, ("malicious",), "attackers lists them"),
         (partition != "dirichlet", ("data.alpha",), f"the partition is {partition}"),
         (dataset.test is not None, ("data.test_share",), "the data has its own test set"),
+        (dataset.validation is not None, ("data.validation",), "the data has its own validation set"),
         (not (own and path.is_file() and path.suffix not in (".npz", ".json")), _OF_A_TABLE, "the data is no table"),
         (not (own and path.is_dir()), ("data.image_size",), "the data is no image folder"),
         (not settings.privacy.encrypted, ("privacy.min_voters",), "privacy.encrypted is off"),

@@ -24,6 +24,7 @@ from fedqv.experiments.redoing import Redoing
 from fedqv.experiments.runner import Event
 from fedqv.experiments.store import Run
 from fedqv.experiments.sweeps import log_trial
+from fedqv.federation.assembly import assumptions
 from fedqv.federation.wandb.account import in_sweep
 
 EXECUTORS = ("local", "ray")
@@ -185,3 +186,5 @@ def _announce(plans: Sequence[Plan], pending: Sequence[Plan], force: bool) -> No
     for choice, count in Counter(plan.choice for plan in pending).items():
         runs = "1 run" if count == 1 else f"{count} runs"
         print(f"{runs} with the {choice.engine} engine on {choice.accelerator}: {choice.reason}", file=sys.stderr)
+    for line in dict.fromkeys(line for plan in pending for line in assumptions(plan.settings)):
+        print(line, file=sys.stderr)

@@ -145,8 +145,8 @@ def _plan(cell: Cell, dataset: Dataset, remote_gpu: bool, models: ModelSurvey) -
     what = f"a round of {settings.per_round:,} updates of {facts.trained:,} parameters"
     require_memory(updates + 4 * facts.parameters, what, "lower per_round or choose a smaller model")
     code, choices = code_digests(settings, FINGERPRINT), [models.engine(settings, dataset, remote_gpu)]
-    if settings.engine == "auto" and choices[0].engine == "traced":
-        choices.append(EngineChoice("lightning", "cpu", "the run began on it"))
+    if settings.engine == "auto" and choices[0].engine in ("traced", "graphed"):
+        choices.append(EngineChoice("lightning", choices[0].accelerator, "the run began on it"))
     renamed = {was: code[key] for key, was in code_digests(settings, former).items() if was != code[key]}
     prototypes = [part.prototype for part in all_parts(settings) if part.prototype is not None]
     renamed |= {former.state(each): FINGERPRINT.state(each) for each in prototypes}
@@ -155,6 +155,7 @@ def _plan(cell: Cell, dataset: Dataset, remote_gpu: bool, models: ModelSurvey) -
         warnings.warn(f"PoisonedStatistics has no effect, as {settings.model.class_path} has no buffers", stacklevel=1)
     weights, origin = models.weights(settings, dataset) if settings.init_from else (None, "")
     additions = (_buffer_rule(settings) if facts.has_statistics else {}) | ({"init_from": origin} if origin else {})
+    additions |= {"model_handling": str(facts.handling)} if facts.handling else {}
     code |= additions
     recipes = [recipe(settings) | additions] + ([recipe(settings, former)] if renamed and not additions else [])
     # The libraries and the data; the engine's models; the updates, and the copies that attacks and rules make.

@@ -18,6 +18,7 @@ from fedqv._internal.files import write_text
 from fedqv._internal.trainers import make_trainer, run_trainer
 from fedqv._internal.user_code.blame import blame, one_line
 from fedqv.core.errors import StoreError
+from fedqv.core.offload import offloading
 from fedqv.core.randomness import seeded_globals, stream_key
 from fedqv.data import Dataset, load_dataset
 from fedqv.experiments import store
@@ -129,7 +130,7 @@ def _train(plan: Plan, folder: Path, dataset: Dataset, notify: Notify, threads: 
     )
     succeeded = False
     try:
-        with reusing_memory(round_bytes=4 * plan.parameters * settings.per_round):
+        with reusing_memory(round_bytes=4 * plan.parameters * settings.per_round), offloading(plan.choice.accelerator):
             run_trainer(trainer, federation, datamodule=federation.data, ckpt_path=resume_from, weights_only=True)
         succeeded = True
     finally:

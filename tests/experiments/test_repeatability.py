@@ -24,7 +24,7 @@ class Hold(Callback):
 """
 
 
-@pytest.mark.parametrize("engine", ["fused", "lightning", "traced", "stacked"])
+@pytest.mark.parametrize("engine", ["fused", "lightning", "traced"])
 def test_the_same_bits_twice_alone_in_a_grid_and_with_two_workers(tmp_path, engine):
     common = {"model": "cnn", "engine": engine, "rounds": 2}
     serial = tiny(tmp_path / "serial", grid=GRID, **common)

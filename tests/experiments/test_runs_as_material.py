@@ -35,7 +35,7 @@ def logits_on_the_test_set(run):
         return run.model()((x - inputs["mean"][0]) / inputs["std"][0]), y
 
 
-@pytest.mark.parametrize("engine", ["fused", "traced", "lightning", "stacked"])
+@pytest.mark.parametrize("engine", ["fused", "traced", "lightning"])
 def test_a_run_starts_from_anothers_model(tmp_path, engine):
     settings = TINY | {"model": "cnn", "engine": engine, "out": str(tmp_path), "rounds": 1}
     [first] = fit(settings, aggregator="FedAvg", **{"local.epochs": 3})

@@ -75,11 +75,13 @@ class Fingerprint:
             return thing.fget
         if isinstance(thing, partial):
             return [thing.func, thing.args, thing.keywords]
+        if isinstance(thing, torch.jit.ScriptModule):
+            return thing.save_to_buffer()
         if hasattr(thing, "__dict__"):
             return [type(thing), {name: value for name, value in vars(thing).items() if name != "_arguments"}]
         try:
             return pickle.dumps(thing, protocol=4)
-        except (pickle.PicklingError, TypeError, AttributeError):
+        except (pickle.PicklingError, TypeError, AttributeError, RuntimeError):
             return type(thing).__qualname__
 
     def _describe(self, thing: Any, seen: dict[int, Any]) -> Iterator[str]:

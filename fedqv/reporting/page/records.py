@@ -14,6 +14,7 @@ import pandas as pd
 from fedqv.core.errors import StoreError
 from fedqv.core.persistence import OF_THE_WINDOW, Persistence, persistence
 from fedqv.experiments import store
+from fedqv.experiments.success_rates import shown_metrics
 from fedqv.reporting.escaping import one_line
 from fedqv.reporting.page.settings import Settings, flatten, provenance
 
@@ -138,12 +139,12 @@ def _read_outcome(record: Record) -> None:
     elif (run.path / store.MANIFEST).exists():
         record.settings |= provenance(run.manifest)
         record.time = datetime.fromisoformat(run.manifest["finished"]).timestamp()
-        record.metrics = _checked(run.metrics, run.manifest["rounds"])
+        record.metrics = _checked(shown_metrics(run), run.manifest["rounds"])
         record.extra_metrics = dict(run.manifest.get("metrics", {}))
         if not record.finished:
             raise StoreError(f"{store.VOTES} is missing or {store.MANIFEST} is damaged; run `fedqv-cli fit` again")
     elif (run.path / store.METRICS).exists():
-        record.metrics = _checked(run.metrics, len(run.metrics))
+        record.metrics = _checked(shown_metrics(run), len(run.metrics))
 
 
 def _checked(metrics: pd.DataFrame, rounds: int) -> pd.DataFrame:

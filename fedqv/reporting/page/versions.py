@@ -3,6 +3,7 @@
 from collections import defaultdict
 
 from fedqv.experiments.recipe import BY_CONTENT, is_path
+from fedqv.reporting.page.derived import merge_derived
 from fedqv.reporting.page.records import Record
 from fedqv.reporting.page.settings import add_newer_settings, parent_of, provenance
 
@@ -12,6 +13,7 @@ _CALLBACKS_CODE = "trainer.callbacks.code"
 def settle_versions(records: list[Record]) -> tuple[list[Record], list[str]]:
     """The records that count, oldest first, no two with the same settings and seed; and notes on the others."""
     add_newer_settings([record.settings for record in records])
+    merge_derived(records)
     _use_todays_digests(records)
     _inherit_provenance(records)
     _use_latest_paths(records)
