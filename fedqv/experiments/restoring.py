@@ -15,17 +15,17 @@ from fedqv.config.parse import parse_config
 from fedqv.config.parts import PYTHON_OBJECT, Part
 from fedqv.config.settings import Settings
 from fedqv.core.errors import ConfigError, DataError, StoreError, require
-from fedqv.data import Dataset, FederatedData, load_dataset
+from fedqv.data import Dataset, load_dataset
 from fedqv.data.settings import FirstReading, SecondReading
 from fedqv.experiments import store
 from fedqv.experiments.runner import one_thread
 from fedqv.experiments.survey import engine_for
 from fedqv.federation.assembly import build_federation
 from fedqv.federation.callbacks.checkpoints import read_checkpoint
-from fedqv.federation.initial_model import build_model
+from fedqv.federation.initial_model import build_model, data_for
 from fedqv.federation.rows import Row
 from fedqv.federation.warm_start import global_weights, load_weights
-from fedqv.models.handling import takes_only_integers
+from fedqv.models.attributes import restore_attributes
 from fedqv.models.resnet import unwrapped
 
 # The code of the other parts need not be at hand.
@@ -64,7 +64,7 @@ def saved_model(
     `given` is the model that this process handed to `fit`. It needs no trust, and need not be importable.
     """
     with _restored(folder, _FOR_THE_MODEL, data_root, trust, to_trust, given) as (settings, dataset, model, _):
-        data = FederatedData(settings.data, settings.seed, dataset, takes_only_integers(model, dataset.shape))
+        data = data_for(model, settings, dataset)
     mean, std = (moment.flatten().tolist() for moment in data.moments)
     inputs = {"shape": list(dataset.shape), "mean": mean, "std": std, "classes": list(dataset.class_names)}
     return unwrapped(model).eval(), inputs
@@ -106,4 +106,5 @@ def _restored(
             raise StoreError(
                 f"{folder}: the saved weights do not fit {settings.model.class_path} as it is now"
             ) from error
+        restore_attributes(model, checkpoint["federation"].get("model_attributes", {}))
         yield _Restored(settings, dataset, model, checkpoint)

@@ -8,7 +8,7 @@ from lightning import LightningModule
 from fedqv._internal.user_code.fingerprint import state_digest
 from fedqv.config.settings import Settings
 from fedqv.data import Dataset
-from fedqv.federation.initial_model import build_model, check_model
+from fedqv.federation.initial_model import build_model, check_model, was_mishandled
 from fedqv.federation.warm_start import Weights, load_weights, read_weights
 from fedqv.local.engines.choice import EngineChoice, choose_engine
 from fedqv.models import CNN
@@ -49,7 +49,8 @@ class ModelSurvey:
             check_model(model, settings, dataset)
             size, trained = (sum(each.numel() for each in some) for some in (model.parameters(), trainable(model)))
             has_statistics = any(map(is_floating, model.buffers()))
-            self._facts[key] = Facts(size, trained, has_statistics, isinstance(model, LightningModule))
+            handling = 2 if was_mishandled(model, dataset) else 0
+            self._facts[key] = Facts(size, trained, has_statistics, isinstance(model, LightningModule), handling)
         return self._facts[key]
 
     def engine(self, settings: Settings, dataset: Dataset, remote_gpu: bool) -> EngineChoice:

@@ -13,7 +13,7 @@ from fedqv.core.randomness import stream_key
 from fedqv.core.samples import Samples
 from fedqv.data import FederatedData
 from fedqv.local.engine import Job
-from fedqv.models.handling import duplicate, logits_of
+from fedqv.models.handling import duplicate, logits_of, training_switch
 
 
 class WithNormalisation(nn.Module):
@@ -21,7 +21,23 @@ class WithNormalisation(nn.Module):
 
     def __init__(self, network: nn.Module, normalise: Callable[[Tensor], Tensor]) -> None:
         super().__init__()
-        self.network, self.normalise, self.training = network, normalise, network.training
+        self.network, self.normalise = network, normalise
+        self._to_training = training_switch(network)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "WithNormalisation":
+        # Attacks copy their models with `deepcopy`, which alone would lose hooks and share closures.
+        twin = WithNormalisation.__new__(WithNormalisation)
+        vars(twin).update(duplicate(vars(self)))
+        return twin
+
+    def train(self, mode: bool = True) -> Self:
+        """The parts that the model's author has set to `eval()` stay so."""
+        if mode:
+            self._to_training()
+        else:
+            self.network.train(False)
+        self.training = mode
+        return self
 
     def forward(self, x: Tensor) -> Tensor:
         return logits_of(self.network, self.normalise(x))

@@ -24,10 +24,12 @@ from fedqv.federation.adversary import Adversary
 from fedqv.federation.attackers_means import AttackersMeans
 from fedqv.federation.evaluation import Evaluation, measured_trigger
 from fedqv.federation.extra_metrics import ExtraMetrics
+from fedqv.federation.local_training import LocalTraining
 from fedqv.federation.rows import Row, local_means, round_summary, vote_rows
 from fedqv.federation.sampling import choose_attackers, sample_parties
 from fedqv.local.engine import Engine, Job, Trained
-from fedqv.models.flat import FlatModel, SentBuffers, flatten, load_flat, trainable
+from fedqv.models.attributes import restore_attributes
+from fedqv.models.flat import FlatModel, SentBuffers, flatten, load_flat, send_with_buffers, trainable
 from fedqv.models.handling import duplicate
 from fedqv.privacy import protect
 
@@ -48,6 +50,7 @@ class Federation(LightningModule):
         super().__init__()
         self.automatic_optimization = False
         self.settings, self.data, self.model, self.engine, self.aggregator = settings, data, model, engine, aggregator
+        self.local_training = LocalTraining(engine, model, settings.local)
         self.adversary = Adversary(
             settings.attack.build(), choose_attackers(settings), settings.attack_window, settings.attack_every
         )
@@ -79,7 +82,7 @@ class Federation(LightningModule):
         parties = sample_parties(self.settings, scene.round, self.adversary.attackers)
         acting = self.adversary.acting(parties, scene.round)
         self.adversary.begin_round(scene, acting)
-        trained = self._train_parties(start, parties, acting, scene)
+        start, trained = self._train_parties(start, parties, acting, scene)
         reports = self._honest_reports(scene.round, parties, start, trained)
         reports = self.adversary.rewrite(reports, acting, scene, self.aggregator)
         self._end_training(reports, trained)
@@ -111,18 +114,23 @@ class Federation(LightningModule):
 
     def evaluate(self) -> Row:
         """The global model on the test set, and on the validation split if there is one."""
-        model, attack = flatten(self.model), self.adversary.payload
+        self.local_training.to_training()
+        model, attack, engine = flatten(self.model), self.adversary.payload, self.local_training
         if attack.trigger is not None and (self.adversary.learns_trigger or not is_built_in(type(attack))):
             for evaluation in filter(None, (self.testing, self.validating)):
                 evaluation.follow(attack.trigger)
         with blame(f"the model {self.settings.model.class_path}"):
-            measures = self.testing(self.engine, model)
+            measures = self.testing(engine, model)
             if self.adversary.learns_trigger:
-                measures["asr_unpoisoned"] = self.testing(self.engine, self.unpoisoned or model)["asr"]
+                measures["asr_unpoisoned"] = self.testing(engine, self.unpoisoned or model)["asr"]
             if self.validating is not None:
-                held_out = self.validating(self.engine, model)
+                held_out = self.validating(engine, model)
                 measures |= {f"val_{name}": held_out[name] for name in held_out if name not in _OF_THE_TEST_SET}
         return measures
+
+    def on_train_epoch_end(self) -> None:
+        # A callback may have left the model in evaluation mode, and a checkpoint must not hold merged adapters.
+        self.local_training.to_training()
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint["federation"] = {
@@ -130,9 +138,12 @@ class Federation(LightningModule):
             "last_update": self.last_update,
             "train_seconds": self.train_seconds,
         } | ({} if self.unpoisoned is None else {"unpoisoned": tuple(self.unpoisoned)})
+        if changed := self.local_training.changed_attributes():
+            checkpoint["federation"]["model_attributes"] = changed
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         state = checkpoint["federation"]
+        restore_attributes(self.model, state.get("model_attributes", {}))
         self.adversary.attack.load_state_dict(state["attack"])
         self.last_update, self.train_seconds = state["last_update"], state["train_seconds"]
         self.unpoisoned = FlatModel(*state["unpoisoned"]) if "unpoisoned" in state else None
@@ -141,6 +152,7 @@ class Federation(LightningModule):
         round = self.current_epoch + 1
         # fedqv itself never draws from the global generators, but plug-ins do.
         seed_globals(stream_key(self.settings.seed, "plug-ins", round))
+        self.local_training.to_training()
         prepare_broadcast(self.aggregator, partial(self._server, round), self._change_model)
         start = flatten(self.model)
         if self.adversary.learns_trigger and round == self.adversary.first_round:
@@ -166,17 +178,34 @@ class Federation(LightningModule):
         start = flatten(self.model)
         load_flat(self.model, start._replace(parameters=start.parameters + change))
 
-    def _train_parties(self, start: FlatModel, parties: list[int], acting: Tensor, scene: Scene) -> Trained:
-        """The engine trains all but the attackers who have a training of their own."""
+    def _train_parties(
+        self, start: FlatModel, parties: list[int], acting: Tensor, scene: Scene
+    ) -> tuple[FlatModel, Trained]:
+        """The engine trains all but the attackers who have a training of their own. The start may gain buffers."""
         ids, apart = torch.tensor(parties), acting & self.adversary.trains_itself
         jobs = self._jobs(ids[~apart].tolist(), acting[~apart], scene)
         rows = [self._train(start, jobs)] if jobs else []
-        self._local_row = local_means(getattr(self.engine, "logged", []), acting[~apart])
+        while jobs and self.local_training.moved:
+            start = self._send_with_buffers(self.local_training.moved)
+            rows = [self._train(start, jobs)]
+        if jobs:
+            self.local_training.keep_attributes()
+        self._local_row = local_means(self.local_training.logged, acting[~apart])
         if not apart.any():
-            return rows[0]
+            return start, rows[0]
         rows += [self.adversary.train(self._means, party, scene) for party in ids[apart].tolist()]
         order = apart.argsort(stable=True).argsort()
-        return Trained(*(torch.cat(column)[order] for column in zip(*rows, strict=True)))
+        return start, Trained(*(torch.cat(column)[order] for column in zip(*rows, strict=True)))
+
+    def _send_with_buffers(self, names: set[str]) -> FlatModel:
+        """Frozen parameters turn out to change in training, as a running average does, so parties must send them."""
+        if self.unpoisoned is not None:
+            earlier = duplicate(self.model)
+            load_flat(earlier, self.unpoisoned)
+            send_with_buffers(earlier, names)
+            self.unpoisoned = flatten(earlier)
+        send_with_buffers(self.model, names)
+        return flatten(self.model)
 
     def _jobs(self, parties: list[int], acting: Tensor, scene: Scene) -> list[Job]:
         mask = self.adversary.gradient_mask(scene) if acting.any() else None
@@ -198,7 +227,7 @@ class Federation(LightningModule):
     def _train(self, start: FlatModel, jobs: list[Job]) -> Trained:
         began = time.perf_counter()
         with blame(f"the model {self.settings.model.class_path}"):
-            trained = self.engine.train(start, jobs)
+            trained = self.local_training.train(start, jobs)
         self.train_seconds += time.perf_counter() - began
         return trained
 

@@ -29,11 +29,14 @@ class Party(LightningModule):
 
     def training_step(self, epoch: tuple[Tensor, Tensor], batch_idx: int) -> Tensor:
         optimizer: Any = self.optimizers()
-        losses = []
+        losses, parameters = [], trainable(self.model)
         for x, y in zip(*(tensor.split(self.local.batch_size) for tensor in epoch), strict=True):
             optimizer.zero_grad()
-            loss = F.cross_entropy(main_logits(self.model(x)), y)
+            loss = F.cross_entropy(main_logits(self.model(x.clone())), y)  # A forward pass may change its input.
             self.manual_backward(loss)
+            for parameter in parameters:
+                if parameter.grad is not None and parameter.grad.is_sparse:  # Fused SGD takes only dense ones.
+                    parameter.grad = parameter.grad.to_dense()
             optimizer.step()
             torch.clear_autocast_cache()  # Mixed precision would go on using its copies of the old weights.
             losses.append(loss.detach())
@@ -42,4 +45,8 @@ class Party(LightningModule):
     def configure_optimizers(self) -> torch.optim.Optimizer:
         # Mixed precision needs to unscale gradients between backward and step, which fused optimisers forbid.
         fused = self.local.precision == "32-true"
-        return torch.optim.SGD(trainable(self.model), lr=self.local.lr, momentum=self.local.momentum, fused=fused)
+        optimizer = torch.optim.SGD(trainable(self.model), lr=self.local.lr, momentum=self.local.momentum, fused=fused)
+        # Fused SGD fails if a layer gets its first gradient later than the others. Starting from 0 changes no step.
+        for parameter in trainable(self.model) if self.local.momentum else ():
+            optimizer.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
+        return optimizer

@@ -65,7 +65,8 @@ def load_flat(model: nn.Module, flat: FlatModel) -> None:
 def frozen(model: nn.Module) -> dict[str, Tensor]:
     """By name, the parameters that have no gradient and are not sent."""
     sent = set(map(id, _moving(model)))
-    return {name: each for name, each in model.named_parameters() if not each.requires_grad and id(each) not in sent}
+    dense = {name: each for name, each in model.named_parameters() if each.layout == torch.strided}
+    return {name: each for name, each in dense.items() if not each.requires_grad and id(each) not in sent}
 
 
 def send_with_buffers(model: nn.Module, names: Iterable[str]) -> None:
@@ -74,6 +75,13 @@ def send_with_buffers(model: nn.Module, names: Iterable[str]) -> None:
         path, _, own = name.rpartition(".")
         attributes = vars(model.get_submodule(path))
         attributes[_MOVING] = sorted({*attributes.get(_MOVING, ()), own})
+
+
+def same_values(first: Tensor, second: Tensor) -> bool:
+    """`torch.equal`, except that NaN equals NaN."""
+    if first.shape != second.shape or first.dtype != second.dtype:
+        return False
+    return torch.equal(first, second) or bool(((first == second) | (first.isnan() & second.isnan())).all())
 
 
 def is_floating(tensor: Tensor) -> bool:

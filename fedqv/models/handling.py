@@ -1,23 +1,16 @@
-"""Handling any user's model: copying it, its modes, its inputs and its outputs."""
+"""Handling any user's model: its inputs and its outputs."""
 
-import copy
-from collections.abc import Mapping
-from contextlib import ExitStack
-from typing import Any, TypeVar
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack, suppress
+from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn.utils.parametrize import ParametrizationList, is_parametrized
 
+from fedqv.core.errors import require
+from fedqv.models.copying import duplicate as duplicate
 from fedqv.models.modes import training_switch as training_switch
-
-Thing = TypeVar("Thing")
-
-
-def duplicate(thing: Thing) -> Thing:
-    """A deep copy. `weight_norm` and pruning leave computed tensors on a module, which `deepcopy` refuses."""
-    attributes = [value for m in thing.modules() for value in vars(m).values()] if isinstance(thing, nn.Module) else []
-    computed = [value for value in attributes if isinstance(value, Tensor) and not value.is_leaf]
-    return copy.deepcopy(thing, {id(tensor): tensor.detach().clone() for tensor in computed})
 
 
 def main_logits(output: Any) -> Any:
@@ -48,19 +41,43 @@ def takes_only_integers(model: nn.Module, shape: tuple[int, ...]) -> bool:
 def run_with_features(model: nn.Module, x: Tensor) -> tuple[Tensor, Tensor, nn.Module]:
     """The logits, the (samples, width) input of the last trainable layer that runs, and that layer."""
     calls: list[tuple[Tensor, nn.Module]] = []
-    leaves = [each for each in model.modules() if not any(each.children())]
-    learning = [each for each in leaves if any(parameter.requires_grad for parameter in each.parameters())]
+
+    def note(layer: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        calls.extend((given, layer) for given in (*args, *kwargs.values())[:1] if isinstance(given, Tensor))
+
     with ExitStack() as hooks:
-        for layer in learning:
-            hooks.enter_context(layer.register_forward_pre_hook(lambda own, given: calls.append((given[0], own))))
+        for layer in filter(_is_trainable_layer, model.modules()):
+            if not isinstance(layer, torch.jit.ScriptModule):
+                hooks.enter_context(layer.register_forward_pre_hook(note, with_kwargs=True))
         logits = logits_of(model, x)
+    require(
+        bool(calls),
+        "the rule or attack needs the model's last trainable layer, and none is called as a module; "
+        "in TorchScript none can be seen, so give the plain nn.Module",
+    )
     features, last = calls[-1]
-    return logits, features.flatten(1), last
+    return logits, (features.flatten(1) if features.ndim > 1 else features[None])[: len(x)], last
+
+
+def _is_trainable_layer(module: nn.Module) -> bool:
+    """A parametrization, such as `weight_norm`, keeps a layer's weights in a child."""
+    holders = [module, *(module.get_submodule("parametrizations").children() if is_parametrized(module) else ())]
+    learns = any(each.requires_grad for holder in holders for each in holder.parameters(recurse=False))
+    return learns and not isinstance(module, ParametrizationList)
 
 
 def logits_of(model: nn.Module, x: Tensor) -> Tensor:
     """The main logits for a copy of the batch, in the memory format that the model asks for."""
     wants_channels_last = x.ndim == 4 and getattr(model, "channels_last", False)
-    return main_logits(
-        model(x.clone(memory_format=torch.channels_last if wants_channels_last else torch.preserve_format))
-    )
+    layout = torch.channels_last if wants_channels_last else torch.preserve_format
+    return batch_logits(lambda batch: model(batch.clone(memory_format=layout)), x)
+
+
+def batch_logits(run: Callable[[Tensor], Any], x: Tensor) -> Tensor:
+    """The main logits of `run(x)`. A lone sample goes in twice if it must, as where `squeeze()` drops the batch."""
+    if len(x) != 1:
+        return main_logits(run(x))
+    with suppress(Exception):  # Any other fault comes again below.
+        if (logits := main_logits(run(x))).ndim == 2 and len(logits) == 1:
+            return logits
+    return main_logits(run(torch.cat([x, x])))[:1]

@@ -215,10 +215,26 @@ def test_mixed_precision_stays_on_lightning():
     assert "bf16-mixed" in choice(nn.Linear(4, 2), local=LocalSettings(precision="bf16-mixed")).reason
 
 
-def test_a_course_that_only_a_rare_batch_size_takes_is_an_error_and_not_a_wrong_result():
-    model = dense(lambda m, x: m.last(x if len(x) == 5 else m.first(x))).double()
-    with pytest.raises(ConfigError, match="another course for 5 samples; use engine: lightning"):
-        TracedEngine(model, LOCAL).train(flatten(model), [make_job(11, 0, (4,))])
+@pytest.mark.parametrize(
+    "forward",
+    [
+        lambda m, x: m.last(x if len(x) == 5 else m.first(x)),
+        lambda m, x: m.last(m.first(-x if len(x) in (5, 53) and x.sum() > 0 else x)),
+    ],
+)
+def test_a_course_that_only_a_rare_batch_size_takes_falls_back_for_that_party(forward):
+    assert_same_as_the_reference(dense(forward).double(), (4,), counts=(11, 17, 20))
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: dense(lambda m, x: m.last(m.first(x / len(x)))),
+        lambda: nn.Sequential(nn.Softmax(dim=0), nn.Linear(4, CLASSES)),
+    ],
+)
+def test_a_model_that_mixes_samples_is_evaluated_on_the_references_batches(make):
+    assert_same_as_the_reference(make().double(), (4,))
 
 
 def test_the_kernels_agree_with_narrow_vectors_and_stay_within_their_arrays():

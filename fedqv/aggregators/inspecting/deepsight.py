@@ -96,11 +96,13 @@ def _last_layer(server: Server, reports: Reports) -> tuple[Tensor, Tensor]:
     model = server.model()
     logits, _, last = run_with_features(model, server.noise(2, stream(0, "deepsight")))
     columns = dict(zip(trainable(model), reports.layer_columns(), strict=True))
+    by_class = [each for each in trainable(last) if each.shape[:1] == logits.shape[1:]]
+    by_class.sort(key=lambda each: each is getattr(last, "bias", None))
     require(
-        all(each.shape[:1] == logits.shape[1:] for each in trainable(last)),
+        bool(by_class),
         f"DeepSight needs a last layer with one row for each class, and this model ends in {type(last).__name__}",
     )
-    parts = [reports.updates[:, columns[each]].double() for each in trainable(last)]
+    parts = [reports.updates[:, columns[each]].double() for each in by_class]
     return torch.stack([part.abs().view(len(part), logits.shape[1], -1).sum(2) for part in parts]).sum(0), parts[-1]
 
 

@@ -12,15 +12,22 @@ from fedqv.local.engines.shared import Batches, LocalTrainer, Predictor, collect
 from fedqv.local.party import Party
 from fedqv.local.penalty import Penalty
 from fedqv.local.settings import LocalSettings
-from fedqv.models.flat import FlatModel, flatten, load_flat, trainable
-from fedqv.models.handling import training_switch
+from fedqv.models.flat import FlatModel, flatten, frozen, load_flat, same_values, trainable
+from fedqv.models.modes import training_switch
 
 
 class LightningEngine:
-    """Trains a round's parties one after another. A LightningModule brings its own step and optimiser."""
+    """Trains a round's parties one after another. A LightningModule brings its own step and optimiser.
+
+    Attributes:
+        model: The engine's copy. Its attributes, such as a counter, run on from party to party.
+        moved: The frozen parameters that the last training changed. Rows hold them after `send_with_buffers`.
+    """
 
     def __init__(self, model: nn.Module, local: LocalSettings, accelerator: str = "cpu") -> None:
-        model = own_copy(model)
+        self._frozen = {name: weights.detach() for name, weights in frozen(model).items()}
+        self.model = model = own_copy(model)
+        self.moved: set[str] = set()
         self.module = model if isinstance(model, LightningModule) else Party(model, local)
         self.local, self.to_training = local, training_switch(model)
         self.steps = _Steps(Penalty.of(local))
@@ -30,17 +37,32 @@ class LightningEngine:
 
     def train(self, start: FlatModel, jobs: Sequence[Job]) -> Trained:
         self.logged: list[dict[str, float]] = []
+        self.moved = set()
         return collect((self._train_party(start, job) for job in jobs), len(jobs))
 
     def predict(self, model: FlatModel, views: Sequence[Tensor]) -> list[Tensor]:
-        return self.predictor(model, views)
+        self._reset()
+        logits = self.predictor(model, views)
+        self.to_training()
+        return logits
+
+    def _reset(self) -> None:
+        """Merging an adapter and taking it out again leaves rounding errors in frozen weights, or NaN."""
+        self.to_training()
+        for name, weights in self._own_frozen():
+            weights.detach().copy_(self._frozen[name])
+
+    def _own_frozen(self) -> list[tuple[str, Tensor]]:
+        return [(name, weights) for name, weights in frozen(self.model).items() if name in self._frozen]
 
     def _train_party(self, start: FlatModel, job: Job) -> tuple[Tensor, ...]:
+        self._reset()
         load_flat(self.module, start)
-        self.to_training()
         self.steps.begin(self.module, job.gradient_mask, self.device)
         batches = Batches(job, self.local, self.trainer, whole_epochs=isinstance(self.module, Party))
         self.runner.fit(self.module, batches, job.key)
+        self.to_training()
+        self.moved |= {name for name, own in self._own_frozen() if not same_values(own.cpu(), self._frozen[name].cpu())}
         self.logged.append({name: float(value) for name, value in self.trainer.callback_metrics.items()})
         return (*flatten(self.module), torch.stack(self.steps.losses).double().mean().cpu())
 

@@ -15,7 +15,7 @@ from fedqv.local.engine import Job, Trained
 from fedqv.local.engines import devices
 from fedqv.local.settings import LocalSettings
 from fedqv.models.flat import FlatModel, load_flat
-from fedqv.models.handling import duplicate, main_logits
+from fedqv.models.handling import batch_logits, duplicate
 
 EVALUATION_BATCH = 250
 
@@ -76,7 +76,7 @@ class Batches:
 
     def __iter__(self) -> Iterator[tuple[Tensor, Tensor]]:
         order = self.orders[self.trainer.current_epoch]
-        yield from zip(self.x[order].split(self.batch_size), self.y[order].split(self.batch_size), strict=True)
+        yield from ((self.x[rows], self.y[rows]) for rows in order.split(self.batch_size))
 
 
 class Predictor:
@@ -95,4 +95,7 @@ class Predictor:
 
     def _logits(self, view: Tensor) -> Tensor:
         batches = self._moved(view).split(EVALUATION_BATCH)
-        return torch.cat([main_logits(self.module(batch)) for batch in batches]).float().cpu()
+        return torch.cat([batch_logits(self._run, batch) for batch in batches]).float().cpu()
+
+    def _run(self, batch: Tensor) -> Any:
+        return self.module(batch.clone())  # A forward pass may change its input.

@@ -1,19 +1,20 @@
 """The engine, and the LightningModule that it trains."""
 
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import torch
 from lightning import LightningModule
 from torch import Tensor, nn
 
-from fedqv.core.errors import require
 from fedqv.local.engine import Job, Trained
-from fedqv.local.engines.replay.tracing import Trace, record
+from fedqv.local.engines.lightning import LightningEngine
+from fedqv.local.engines.replay.tracing import Trace, Untraceable, record
 from fedqv.local.engines.shared import Batches, LocalTrainer, collect, own_copy
 from fedqv.local.engines.traced.inference import TracedPredictor
 from fedqv.local.engines.traced.lowering import lower, packed_weights
 from fedqv.local.engines.traced.program import Program
+from fedqv.local.engines.traced.steps.base import Step
 from fedqv.local.engines.traced.weights import Weights
 from fedqv.local.settings import LocalSettings
 from fedqv.models.flat import FlatModel, flatten, load_flat, trainable
@@ -40,8 +41,8 @@ class TracedParty(LightningModule):
 
     def on_train_start(self) -> None:
         self.losses = []
-        if self.weights is not None:
-            self.weights.load(self.mask)
+        assert self.weights is not None
+        self.weights.load(self.mask)
 
     def training_step(self, epoch: tuple[Tensor, Tensor], batch_idx: int) -> None:
         for x, y in zip(*(tensor.split(self.local.batch_size) for tensor in epoch), strict=True):
@@ -51,21 +52,35 @@ class TracedParty(LightningModule):
         assert self.weights is not None
         self.weights.store()
 
+    def prepare(self, job: Job) -> None:
+        """Compile for the job's sizes of batch. Raises Untraceable if the model cannot be replayed on one of them."""
+        x, used = job.samples.x, job.epoch_orders(self.local).shape[1]
+        if self.weights is None:  # From a size that no job decides, so that a row depends on its own job alone.
+            _, steps, self._layout = self._lowered((2, *x.shape[1:]), x.dtype)
+            self.weights = Weights(trainable(self.model), packed_weights(steps), self.local)
+        for size in filter(None, (min(used, self.local.batch_size), used % self.local.batch_size)):
+            self._program(torch.Size((size, *x.shape[1:])), x.dtype)
+
     def _compile(self, shape: torch.Size, dtype: torch.dtype) -> Program:
-        trace = record(self.model, torch.zeros(shape, dtype=dtype))
-        steps = lower(trace)
-        layout = _used_parameters(trace), {id(weight): taps for weight, taps in packed_weights(steps).items()}
-        if self.weights is None:
-            self.weights, self._layout = Weights(trainable(self.model), packed_weights(steps), self.local), layout
-            self.weights.load(self.mask)
-        require(layout == self._layout, f"the model takes another course for {shape[0]} samples; use engine: lightning")
+        trace, steps, layout = self._lowered(shape, dtype)
+        if layout != self._layout:
+            raise Untraceable(f"the model uses other weights for {shape[0]} samples")
         return Program(trace, steps, self.weights)
+
+    def _lowered(self, shape: Sequence[int], dtype: torch.dtype) -> tuple[Trace, list[Step], object]:
+        trace = record(self.model, torch.zeros(*shape, dtype=dtype))
+        steps = lower(trace)
+        return trace, steps, (_used_parameters(trace), {id(each): taps for each, taps in packed_weights(steps).items()})
 
 
 class TracedEngine:
-    """Trains and evaluates an ordinary module on one CPU thread. `obstacle_to_replay` says whether it can."""
+    """Trains and evaluates an ordinary module on one CPU thread. `obstacle_to_tracing` says whether it can.
+
+    Where a rare size of batch cannot be replayed, the lightning engine takes that party or that evaluation.
+    """
 
     def __init__(self, model: nn.Module, local: LocalSettings) -> None:
+        self.model = model
         self.module = TracedParty(own_copy(model), local)
         self.local, self.to_training = local, training_switch(self.module.model)
         self.runner = LocalTrainer(local)
@@ -75,11 +90,22 @@ class TracedEngine:
         return collect((self._train_party(start, job) for job in jobs), len(jobs))
 
     def predict(self, model: FlatModel, views: Sequence[Tensor]) -> list[Tensor]:
-        return self.predictor(model, views)
+        try:
+            return self.predictor(model, views)
+        except Untraceable:
+            return self._reference.predict(model, views)
+
+    @cached_property
+    def _reference(self) -> LightningEngine:
+        return LightningEngine(self.model, self.local)
 
     def _train_party(self, start: FlatModel, job: Job) -> tuple[Tensor, ...]:
         load_flat(self.module, start)
         self.to_training()
+        try:
+            self.module.prepare(job)
+        except Untraceable:
+            return tuple(column[0] for column in self._reference.train(start, [job]))
         self.module.mask = job.gradient_mask
         self.runner.fit(self.module, Batches(job, self.local, self.runner.trainer, whole_epochs=True), job.key)
         return (*flatten(self.module), torch.tensor(self.module.losses, dtype=torch.float64).mean())
