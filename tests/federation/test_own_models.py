@@ -17,7 +17,7 @@ from fedqv.core.errors import ConfigError, FedQVError
 from fedqv.federation.callbacks.checkpoints import read_checkpoint
 from tests.helpers import TINY, tables, tiny
 
-ENGINES = ["lightning", "traced", "stacked"]
+ENGINES = ["lightning", "traced"]
 CONSTANTS = {
     "mask": torch.tensor([0.0, -torch.inf]),
     "large": torch.tensor([torch.finfo(torch.float32).min, torch.nan]),

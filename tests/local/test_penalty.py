@@ -10,7 +10,6 @@ from fedqv.core.errors import ConfigError
 from fedqv.core.randomness import seeded_torch
 from fedqv.local.engines.choice import choose_engine
 from fedqv.local.engines.lightning import LightningEngine
-from fedqv.local.engines.stacked.engine import StackedEngine
 from fedqv.local.engines.traced.engine import TracedEngine
 from fedqv.models import CNN
 from fedqv.models.flat import flatten
@@ -40,13 +39,11 @@ def with_taps_that_see_only_padding():
 
 
 @pytest.mark.filterwarnings("ignore:Using padding='same'")
-@pytest.mark.parametrize("kind", [TracedEngine, StackedEngine])
 @pytest.mark.parametrize("seed", [None, 0, 1, 2])
-def test_the_fast_engines_match_the_reference(kind, seed):
+def test_the_traced_engine_matches_the_reference(seed):
     model, shape = with_taps_that_see_only_padding() if seed is None else generated(seed)
-    engine = kind(model, PENALISED)
-    trained, counts = (engine.module.model, (14, 9)) if kind is TracedEngine else (engine.model, (9, 14, 13))
-    assert_trains_as_the_reference(engine, trained, model, shape, counts, PENALISED)
+    engine = TracedEngine(model, PENALISED)
+    assert_trains_as_the_reference(engine, engine.module.model, model, shape, (14, 9), PENALISED)
 
 
 def test_the_fused_engine_gives_way():

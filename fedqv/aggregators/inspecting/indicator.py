@@ -63,7 +63,7 @@ class BackdoorIndicator(Aggregator):
         return {"indicator_acc": self._planted}
 
     def before_round(self, server: Server) -> Tensor:
-        (x, y), model = self._task(server), server.model().train()
+        (x, y), model = self._task(server), server.model_to_train()
         parameters, start = trainable(model), flatten(model).parameters
         optimizer = torch.optim.SGD(parameters, self.lr, _MOMENTUM)
         with seeded_torch(stream_key(server.seed, "indicator training", server.round)), torch.enable_grad():

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from fedqv.aggregators._guards.arguments import between, whole
 from fedqv.aggregators._math.matrix import lowest, norms, weighted_sum
-from fedqv.aggregators.base import Aggregator
+from fedqv.aggregators.assuming import AssumesAttackers
 from fedqv.aggregators.inspecting._server import server_of
 from fedqv.core.errors import require
 from fedqv.core.randomness import stream
@@ -17,7 +17,7 @@ from fedqv.models.handling import logits_of
 from fedqv.voting import shares
 
 
-class Zeno(Aggregator):
+class Zeno(AssumesAttackers):
     """Drops the updates that lower the loss on a batch of the server's samples least.
 
     The score is loss(w) − loss(w + uᵢ) − ρ‖uᵢ‖², on a fresh batch in each round. All but the f lowest are averaged: at
@@ -27,7 +27,8 @@ class Zeno(Aggregator):
     2019.
 
     Args:
-        f: The number of updates dropped: at least that of the attackers.
+        f: The number of updates dropped: at least that of the attackers. Left out, as many as the run leads one to
+            expect.
         samples: The size of the batch.
         rho: ρ. Left out, 0.1 divided by the number of parameters, which is the authors' value for single steps.
 
@@ -40,8 +41,8 @@ class Zeno(Aggregator):
     averages_buffers = False
     needs_server_data = True
 
-    def __init__(self, f: int = 1, samples: int = 4, rho: float | None = None) -> None:
-        self.f = whole("Zeno.f", f)
+    def __init__(self, f: int | None = None, samples: int = 4, rho: float | None = None) -> None:
+        super().__init__(f)
         self.samples = whole("Zeno.samples", samples, least=1)
         self.rho = None if rho is None else between("Zeno.rho", rho, 0)
 

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from fedqv.local.engine import Job, Trained
 from fedqv.local.engines.shared import Batches, LocalTrainer, Predictor, collect, own_copy
 from fedqv.local.party import Party
-from fedqv.local.penalty import Penalty
+from fedqv.local.penalty import Penalty, mask_gradients
 from fedqv.local.settings import LocalSettings
 from fedqv.models.flat import FlatModel, flatten, frozen, load_flat, same_values, trainable
 from fedqv.models.modes import training_switch
@@ -75,16 +75,14 @@ class _Steps(Callback):
 
     def begin(self, module: nn.Module, mask: Tensor | None, device: torch.device) -> None:
         self.losses: list[Tensor] = []
-        self.masks = () if mask is None else mask.to(device).split([p.numel() for p in trainable(module)])
+        self.mask = None if mask is None else mask.to(device)
         self.starts = [each.detach().to(device, copy=True) for each in trainable(module)] if self.penalty else []
 
     def on_before_optimizer_step(self, trainer: Trainer, pl_module: LightningModule, optimizer: Any) -> None:
         if self.penalty:
             self.penalty.add_to_gradients(trainable(pl_module), self.starts)
-        if self.masks:
-            for parameter, mask in zip(trainable(pl_module), self.masks, strict=True):
-                if parameter.grad is not None:
-                    parameter.grad.mul_(mask.view(parameter.shape))
+        if self.mask is not None:
+            mask_gradients(trainable(pl_module), self.mask)
 
     def on_train_batch_end(
         self, trainer: Trainer, pl_module: LightningModule, outputs: Any, batch: Any, batch_idx: int
