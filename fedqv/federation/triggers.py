@@ -9,6 +9,7 @@ from fedqv._internal.user_code.blame import blame
 from fedqv.attacks import Backdoor, TrainingAttack
 from fedqv.attacks.base import Trigger
 from fedqv.core.errors import PluginError, require
+from fedqv.core.randomness import stream
 from fedqv.core.samples import Samples
 from fedqv.data import Dataset
 
@@ -18,6 +19,7 @@ MOST_UNCHANGED = 0.9
 """From this share of the samples on, the success rate would be that of clean inputs."""
 FAINT = 0.5
 """The length of a change, in standard deviations of the data. One white pixel on MNIST has about 3."""
+_JUDGED = 300
 _MEND = "choose a trigger that stands out from the data, or move it"
 
 
@@ -32,8 +34,8 @@ def stamped(trigger: Trigger, x: Tensor) -> Tensor:
 
 def refuse_unseen(trigger: Trigger, dataset: Dataset) -> None:
     """Raise ConfigError if a fixed trigger leaves nearly all samples as they are, as white does on white."""
-    x, y = (torch.tensor(array[:: 1 + len(array) // 200]) for array in (dataset.train.x, dataset.train.y))
-    x = (x / 255 if x.dtype == torch.uint8 else x)[_judged_rows(trigger, y)]
+    x = torch.from_numpy(dataset.train.x[_judged_rows(trigger, torch.tensor(dataset.train.y)).numpy()])
+    x = x / 255 if x.dtype == torch.uint8 else x
     reason = _why_unseen(x, stamped(trigger, x)) if len(x) else None
     require(reason is None, f"{reason}, so it can plant no backdoor; {_MEND}")
 
@@ -53,10 +55,11 @@ def is_measurable(trigger: Trigger, samples: Samples, with_trigger: Tensor) -> b
 
 
 def _judged_rows(trigger: Trigger, labels: Tensor) -> Tensor:
-    """Up to a thousand samples outside the target class; none for a learnt trigger, which may well start as nothing."""
+    """A fixed draw of samples outside the target class; none for a learnt trigger, which may start as nothing."""
     rows = (labels != trigger.target).nonzero()[:, 0]
+    drawn = stream(0, "trigger check").choice(len(rows), min(len(rows), _JUDGED), replace=False)
     is_learnt = isinstance(trigger, TrainingAttack) and trigger.learns_trigger
-    return rows[:0] if is_learnt else rows[:: 1 + len(rows) // 1000]
+    return rows[:0] if is_learnt else rows[drawn]
 
 
 def _why_unseen(x: Tensor, with_trigger: Tensor) -> str | None:

@@ -68,9 +68,9 @@ def test_there_is_no_rate_without_a_trigger_that_shows(tmp_path, attack, said):
 
 
 def paper(tmp_path, darkest):
-    x = np.random.default_rng(0).integers(darkest, 256, (120, 28, 28)).astype("uint8")
+    x = np.random.default_rng(0).integers(darkest, 256, (450, 28, 28)).astype("uint8")
     x[:, 10:20, 4:24] = 0
-    np.savez(tmp_path / "scans.npz", x=x, y=np.arange(120) % 3)
+    np.savez(tmp_path / "scans.npz", x=x, y=np.arange(450) % 3)
     return {"name": tmp_path / "scans.npz", "root": tmp_path, "parties": 10, "partition": "iid"}
 
 
