@@ -10,7 +10,8 @@ from typing import Any
 import torch
 
 from fedqv import __version__
-from fedqv.experiments.plan import RESULTS_VERSION, Plan
+from fedqv.experiments.plan import Plan
+from fedqv.experiments.recipe import RESULTS_VERSION
 from fedqv.experiments.store import FORMAT_VERSION
 from fedqv.federation.rows import Row
 

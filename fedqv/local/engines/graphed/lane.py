@@ -11,10 +11,11 @@ from fedqv.local.engine import Job
 from fedqv.local.engines.graphed.capture import capture
 from fedqv.local.engines.shared import own_copy
 from fedqv.local.party import Party
-from fedqv.local.penalty import Penalty
+from fedqv.local.penalty import Penalty, mask_gradients
 from fedqv.local.settings import LocalSettings
 from fedqv.models.flat import FlatModel, flatten, load_flat, trainable
-from fedqv.models.handling import main_logits, training_switch
+from fedqv.models.handling import main_logits
+from fedqv.models.modes import training_switch
 
 
 class Lane:
@@ -84,9 +85,7 @@ class Lane:
         if self.penalty:
             self.penalty.add_to_gradients(self.weights, self.starts)
         if masked and self.mask is not None:
-            for weight, mask in zip(self.weights, self.mask.split([w.numel() for w in self.weights]), strict=True):
-                if weight.grad is not None:
-                    weight.grad.mul_(mask.view(weight.shape))
+            mask_gradients(self.weights, self.mask)
         self.optimizer.step()
         self.optimizer.zero_grad()
         self.loss_sum.add_(loss.detach())
