@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from importlib import import_module
 from typing import Any
 
+from fedqv import __version__
 from fedqv.core.errors import ConfigError, FedQVError, suggest
 
 COMMANDS = {
@@ -37,9 +38,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(_help())
         return 0
     if command == "--version":
-        from importlib.metadata import version
-
-        print(f"fedqv {version('fedqv')}")
+        print(f"fedqv {__version__}")
         return 0
     try:
         if command not in COMMANDS:

@@ -62,8 +62,8 @@ class Settings:
         model: A name from `fedqv-cli list` or a class path; resnet18 for cifar10, mlp for tables, else cnn.
         aggregator: A name or a class path. Give its arguments as --aggregator.theta 0.1.
         attack: A name or a class path. Give its arguments as --attack.target 3.
-        engine: What runs local training. auto takes fused or traced wherever it computes the same as lightning.
-        accelerator: Where the lightning and stacked engines train. auto takes CUDA where there is one.
+        engine: What runs local training. auto takes a fast engine wherever it computes the same as lightning.
+        accelerator: Where the parties train. auto takes CUDA where there is one, unless the fused engine applies.
         workers: Processes for a grid, or threads for a single fused run; by default the cores, or two for each GPU.
         out: The folder that gets one folder for each run.
         init_from: A finished run's folder, or a state dict's file, to start from.
@@ -86,7 +86,7 @@ class Settings:
     aggregator: Part = field(default_factory=lambda: Part(FedQV))
     attack: Part = field(default_factory=lambda: Part(NoAttack))
     privacy: PrivacySettings = field(default_factory=PrivacySettings)
-    engine: Literal["auto", "lightning", "fused", "traced", "stacked"] = "auto"
+    engine: Literal["auto", "lightning", "fused", "traced", "graphed", "stacked"] = "auto"
     accelerator: Literal["auto", "cpu", "cuda", "gpu"] = "auto"
     workers: int | None = None
     wandb: WandbSettings = field(default_factory=WandbSettings)
