@@ -40,6 +40,12 @@ def test_a_lower_attack_success_rate_is_better(grid):
     }
 
 
+def test_a_collapsed_model_never_has_the_best_attack_success_rate(folder):
+    folder.add("FedAvg", "Backdoor", acc=(10, 10), columns={"asr": [0, 0], "collapsed": [1, 1]})
+    folder.add("FedQV", "Backdoor", acc=(90, 95))
+    assert shown(compare(folder, "asr").means_table()) == {"FedAvg": ["0.00 ‡"], "FedQV": ["*5.00"]}
+
+
 def test_differences_are_paired(grid):
     # The differences under Backdoor are 60, 61 and 62, and t(0.975, 2) / √3 = 2.484.
     assert shown(compare(grid).differences_table()) == {"FedQV": ["−2.00 [−4.48, +0.48]", "*+61.00 [+58.52, +63.48]"]}

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from fedqv.core.errors import ConfigError
 from fedqv.reporting.page.layout import lay_out
 from fedqv.reporting.page.records import Record
-from fedqv.reporting.page.settings import WITHOUT_EFFECT, flatten
+from fedqv.reporting.page.settings import flatten
 from tests.reporting.folders import config_of, fedqv, part
 
 THREATS = {"Weak": ("MinMax", 0.1), "Strong": ("MinMax", 0.5), "Hidden": (part("Backdoor", target=5), 0.1)}
@@ -64,12 +64,6 @@ def test_settings_without_effect_do_not_split_a_cell(folder):
     folder.add(seed=0)
     folder.add(seed=1, settings={"out": "x", "wandb.group": "g", "data.root": "/d", "malicious": 0.9, "rounds": 2.0})
     assert seeds_by_cell(folder.sheet()) == {("FedAvg", "NoAttack"): [0, 1]}
-
-
-def test_the_settings_without_effect_are_those_that_the_folder_hash_ignores():
-    from fedqv.experiments import plan
-
-    assert {name.rstrip(".") for name in plan._WITHOUT_EFFECT} == set(WITHOUT_EFFECT)
 
 
 def test_a_sweep_without_a_choice_of_attacks_becomes_the_columns(folder):

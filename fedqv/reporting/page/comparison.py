@@ -113,8 +113,11 @@ class Comparison:
         """All that print the same as the best. One without a rival is not the best of anything."""
         if len(rivals) < 2 or self.measure.metric.best is None:
             return []
+        if self.measure.column.removeprefix("val_").startswith(("asr", "lifespan")):
+            # A wrecked model seldom gives the attacker's answer, and that is no defence.
+            rivals = [place for place in rivals if not any(record.collapsed for record in self.sheet.cells[place])]
         shown = {place: round(self._merit(place), self.measure.metric.digits) for place in rivals}
-        highest = max(shown.values())
+        highest = max(shown.values(), default=None)
         return [place for place in rivals if shown[place] == highest]
 
     @cached_property
