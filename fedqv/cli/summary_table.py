@@ -12,6 +12,7 @@ from rich.table import Table
 
 from fedqv.experiments.plan import Plan
 from fedqv.experiments.store import Run
+from fedqv.experiments.success_rates import shown_metrics
 from fedqv.federation.wandb.labels import LAST_ROUNDS
 from fedqv.reporting.compare.published import Finding, Measurement, compare
 from fedqv.reporting.compare.published_table import conclusion, published_table
@@ -32,7 +33,7 @@ def print_summary(plans: Sequence[Plan], failures: Mapping[Path, str]) -> None:
 
 
 def _measurement(plan: Plan, failures: Mapping[Path, str]) -> Measurement:
-    metrics = pd.DataFrame() if plan.folder in failures else Run(plan.folder).metrics
+    metrics = pd.DataFrame() if plan.folder in failures else shown_metrics(Run(plan.folder))
     return Measurement(plan.cell.published, plan.settings.seed, metrics, flatten(plan.config()))
 
 
@@ -61,7 +62,7 @@ def _cells_table(plans: Sequence[Plan], failures: Mapping[Path, str]) -> Table:
     table.add_column("notes")
     for title, seeds in cells.items():
         finished = [Run(plan.folder) for plan in seeds if plan.folder not in failures]
-        runs = [run.metrics for run in finished]
+        runs = [shown_metrics(run) for run in finished]
         counts = {"failed": len(seeds) - len(runs), "collapsed": sum(int(run["collapsed"].iloc[-1]) for run in runs)}
         counts |= Counter(f"with {stall}" for run in finished for stall in run.stalls)
         table.add_row(

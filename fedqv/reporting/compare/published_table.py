@@ -24,7 +24,7 @@ def published_table(findings: Sequence[Finding]) -> Table:
     varying = [key for key in values if len(values[key]) > 1] or ["metric"]
     protocols = by_protocol(findings)
     lines = [
-        [*(places[figure].get(key, "") for key in varying), published_text(figure)]
+        [*(places[figure].get(key, "") for key in varying), figure_summary(figure).text()]
         + [text for name, own in protocols.items() for text in _cells(row.get(name), _usual_seeds(own))]
         for figure, row in rows.items()
     ]
@@ -58,9 +58,9 @@ def by_protocol(findings: Sequence[Finding]) -> dict[str, list[Finding]]:
     return {name: [finding for finding in findings if finding.protocol == name] for name in names}
 
 
-def published_text(figure: Figure) -> str:
-    """The figure, with its standard error if it has one."""
-    return Summary(figure.value, math.nan if figure.standard_error is None else figure.standard_error, 1).text()
+def figure_summary(figure: Figure) -> Summary:
+    """A published figure in the form of a measured one."""
+    return Summary(figure.value, math.nan if figure.standard_error is None else figure.standard_error, seeds=1)
 
 
 def measured_text(finding: Finding) -> str:

@@ -20,8 +20,16 @@ def verdict(published: float, published_error: float | None, ours: Summary) -> s
     """
     if not ours.seeds:
         return NOT_RUN
-    errors = [error for error in (published_error, ours.standard_error) if error and not math.isnan(error)]
-    gap, tolerance = ours.mean - published, SLACK + STANDARD_ERRORS * math.hypot(*errors)
+    gap, tolerance = ours.mean - published, _margin(published_error, ours.standard_error)
     if abs(gap) <= tolerance:
         return AGREES if tolerance <= WIDE else INCONCLUSIVE
     return ONE_SEED if ours.seeds == 1 else HIGHER if gap > 0 else LOWER
+
+
+def is_vague(published_error: float | None) -> bool:
+    """Whether the published error alone is so wide that no measurement could agree."""
+    return _margin(published_error) > WIDE
+
+
+def _margin(*errors: float | None) -> float:
+    return SLACK + STANDARD_ERRORS * math.hypot(*(error for error in errors if error and not math.isnan(error)))

@@ -17,7 +17,12 @@ from fedqv.reporting.tables import Table
 
 
 def render_page(
-    title: str, layout: Layout, comparisons: Mapping[str, Sequence[Comparison]], gallery: Gallery, notes: Sequence[str]
+    title: str,
+    layout: Layout,
+    comparisons: Mapping[str, Sequence[Comparison]],
+    published: Sequence[Table],
+    gallery: Gallery,
+    notes: Sequence[str],
 ) -> str:
     """The text of report.html."""
     environment = Environment(
@@ -38,6 +43,7 @@ def render_page(
         notes=notes,
         sheets=[each[0].sheet for each in comparisons.values()],
         comparisons=comparisons,
+        published=published,
         gallery=gallery,
         meanings=Table(["name", "settings that vary"], list(layout.meanings.items()), name_columns=2),
         shared=Table(["setting", "value in every run that has it"], shared, name_columns=2),

@@ -16,6 +16,7 @@ from fedqv.reporting.page.gallery import DEFAULT_MAPS, draw_gallery
 from fedqv.reporting.page.html import render_page, tally
 from fedqv.reporting.page.layout import Layout, Sheet, lay_out
 from fedqv.reporting.page.measures import DEFAULT_METRICS, Best, Measure, choose_measures
+from fedqv.reporting.page.published import published_tables
 from fedqv.reporting.page.records import read_records
 from fedqv.reporting.page.tuning import choose_criterion, tuned
 from fedqv.reporting.page.versions import settle_versions
@@ -43,7 +44,7 @@ class Report(NamedTuple):
 
     summary: str
     main_tables: list[Table]
-    """The largest sheet, under each metric."""
+    """The largest sheet, under each metric; then the published figures."""
     notes: list[str]
     files: list[Path]
     kept: list[Path]
@@ -62,10 +63,11 @@ def write_report(folder: Path, choices: Choices, out: Path | None = None) -> Rep
     comparisons = {sheet.title: _compare(sheet, measures, layout.row_heading, baseline) for sheet in sheets}
     drawn = dict.fromkeys([*DEFAULT_METRICS, *(measure.column for measure in measures)])
     gallery = draw_gallery(layout.sheets, list(drawn), choices.maps)
-    notes = [one_line(note) for note in (*reading_notes, *version_notes, *baseline_notes, *gallery.notes)]
+    published, published_notes = published_tables(records)
+    notes = [*map(one_line, (*reading_notes, *version_notes, *baseline_notes, *gallery.notes, *published_notes))]
 
-    texts = {"report.html": render_page(folder.resolve().name, layout, comparisons, gallery, notes)}
-    texts |= _table_files([comparison for sheet in comparisons.values() for comparison in sheet])
+    texts = {"report.html": render_page(folder.resolve().name, layout, comparisons, published, gallery, notes)}
+    texts |= _table_files([comparison for sheet in comparisons.values() for comparison in sheet], published)
     latex = paper_tables.latex_files(list(comparisons.values()))
     curves = {
         f"report-curves{f'-{number}' if number > 1 else ''}.{kind}": content
@@ -81,7 +83,7 @@ def write_report(folder: Path, choices: Choices, out: Path | None = None) -> Rep
     main = comparisons[sheets[0].title]
     main_tables = [each.means_table() for each in main if each.measure.last == main[0].measure.last]
     more = f"; the largest of {len(layout.sheets)} groups is shown" if len(layout.sheets) > 1 else ""
-    return Report(tally(records) + more, main_tables, notes, files, kept)
+    return Report(tally(records) + more, main_tables + published, notes, files, kept)
 
 
 def _find_baseline(layout: Layout, wanted: str | None) -> tuple[str | None, list[str]]:
@@ -102,8 +104,9 @@ def _compare(sheet: Sheet, measures: Sequence[Measure], heading: str, baseline: 
     return [comparison for comparison in comparisons if comparison.summaries] or comparisons[:1]
 
 
-def _table_files(comparisons: Sequence[Comparison]) -> dict[str, str]:
+def _table_files(comparisons: Sequence[Comparison], published: Sequence[Table]) -> dict[str, str]:
     tables = [table for each in comparisons for table in (each.means_table(), each.differences_table()) if table]
+    tables += published
     numbers = [line for comparison in comparisons for line in comparison.numbers()]
     return {
         "report-tables.md": "\n".join(table.markdown() for table in tables),
