@@ -23,7 +23,7 @@ nav:
   - Start: [index.md, tutorial.md]
   - How to: [configuration.md, runs.md, wandb.md, report.md, backdoors.md, extending.md, own-data.md, clusters.md, flower.md]
   - How it works: [fedqv.md, audited.md, guarded.md, aggregators.md, attacks.md, data.md, privacy.md, engines.md]
-  - Measurements: [reproduction.md, published.md, leaderboard.md, performance.md]
+  - Measurements: [reproduction.md, claims.md, published.md, leaderboard.md, performance.md]
   - Reference:
       - reference/settings.md
       - reference/aggregators.md

@@ -1,6 +1,7 @@
 # The authors' model-poisoning attacks under their vote of August 2022 (their commit a411647): the server computes the
 # scores, θ is 0.2, there is no penalty, and a round without votes keeps the global model.
 # 36 runs: about 20 minutes of one core.
+published: published/table1.csv
 malicious: 0.3
 local:
   drop_last: true

@@ -11,14 +11,20 @@ import pandas as pd
 
 from fedqv._internal.files import write_text
 from fedqv.config.settings import Settings
-from fedqv.experiments.grid import Cell, expand
-from fedqv.experiments.plan import digest, readable_name, recipe
+from fedqv.experiments.grid import Cell, Config
+from fedqv.experiments.plan import readable_name
+from fedqv.experiments.published.matching import expand_with_figures
+from fedqv.experiments.recipe import digest, recipe
 from fedqv.experiments.store import Run
 
 HERE = Path(__file__).parent
 RESULTS = HERE / "results"
-# What each protocol adds to a config: nothing for the paper's text, and an overlay for its authors' code.
-PROTOCOLS: dict[str, list[Path]] = {"text": [], "released": [HERE / "protocols" / "as_released.yaml"]}
+# Each of these, given after a config, takes the place of its `protocol` axis.
+PROTOCOLS: dict[str, list[Config]] = {
+    "text": [HERE / "protocols" / "paper_description.yaml"],
+    "released": [HERE / "protocols" / "as_released.yaml"],
+    "first_vote": [HERE / "protocols" / "first_vote.yaml", {"grid": {"seed": range(5)}}],
+}
 STUDIES = RESULTS / "studies.json"
 
 CURVES = ("acc", "asr", "asr_untriggered", "loss", "train_loss", "attackers", "attacker_weight", "empty", "collapsed")
@@ -56,9 +62,16 @@ class Result:
         return pd.DataFrame(self.content["votes"], dtype=float)
 
 
+def protocols_of(name: str) -> list[str]:
+    """The paper's own experiments have a meaning under the authors' code too. Their first vote had no defences."""
+    if name == "table1_first_code" or not name.startswith(("table", "figure", "claim6")):
+        return ["text"]
+    return ["text", "released", *["first_vote"] * name.startswith("table1_")]
+
+
 def results_of(name: str, protocol: str = "text") -> list[Result]:
     """Every cell of reproduce/NAME.yaml."""
-    return [Result(cell) for cell in expand([HERE / f"{name}.yaml", *PROTOCOLS[protocol]])]
+    return [Result(cell) for cell in expand_with_figures([HERE / f"{name}.yaml", *PROTOCOLS[protocol]])]
 
 
 def result_file(settings: Settings) -> Path:

@@ -11,11 +11,9 @@ from fedqv.experiments.grid import Cell
 from fedqv.experiments.launch import execute, finished_runs
 from fedqv.experiments.plan import make_plans
 from fedqv.experiments.store import Run
-from reproduce.results import HERE, PROTOCOLS, keep, results_of
+from reproduce.results import HERE, PROTOCOLS, keep, protocols_of, results_of
 
 NAMES = sorted(config.stem for config in HERE.glob("*.yaml"))
-# The paper's own experiments, which have a meaning under either protocol.
-BOTH_WAYS = [name for name in NAMES if name.startswith(("table", "figure", "claim6")) and name != "table1_first_code"]
 
 
 def missing_cells(name: str, options: argparse.Namespace) -> list[Cell]:
@@ -66,7 +64,9 @@ def main() -> int:
     parser.add_argument("names", nargs="*", help="configs in reproduce/, without .yaml; all by default")
     parser.add_argument("--seeds", type=int, nargs="+", help="only these seeds")
     parser.add_argument("--only", nargs="+", default=[], help="only cells with these axis values: Backdoor FedQV")
-    parser.add_argument("--protocol", choices=PROTOCOLS, default="text", help="the paper's text, or its released code")
+    parser.add_argument(
+        "--protocol", choices=PROTOCOLS, default="text", help="the paper's text, or its code of 2024 or 2022"
+    )
     parser.add_argument("--again", action="store_true", help="also the cells that results/ has, and replace them")
     parser.add_argument("--cifar10", action="store_true", help="also the full CIFAR-10 cells, even without a GPU")
     parser.add_argument("--dry_run", action="store_true", help="only count what is missing")
@@ -74,7 +74,7 @@ def main() -> int:
     parser.add_argument("--workers", type=int)
     options = parser.parse_args()
     status = 0
-    for name in options.names or (NAMES if options.protocol == "text" else BOTH_WAYS):
+    for name in options.names or [name for name in NAMES if options.protocol in protocols_of(name)]:
         try:
             run(name, options)
         except FedQVError as error:

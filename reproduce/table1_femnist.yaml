@@ -1,9 +1,11 @@
-# Table 1, FEMNIST: FedAvg and FedQV under the ten attacks.
-# 60 runs: about 20 minutes of one core.
+# Table 1, FEMNIST: FedAvg and FedQV under the ten attacks, by two protocols.
+# 120 runs: about 25 minutes of one core.
+published: published/table1.csv
 data:
   name: femnist
 malicious: 0.3
 grid:
   attack: [LabelFlip, Gaussian, Backdoor, Scaling, Neurotoxin, KrumAttack, TrimAttack, MinMax, MinSum, QVAdaptive]
   aggregator: [FedAvg, FedQV]
+  protocol: [protocols/first_vote.yaml, protocols/paper_description.yaml]
   seed: [0, 1, 2]

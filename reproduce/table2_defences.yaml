@@ -1,5 +1,6 @@
 # Table 2: three defences, alone and under FedQV. The paper names no data set; its figures fit Fashion-MNIST.
 # 162 runs: about two and a quarter hours of one core.
+published: published/table2.csv
 data:
   name: fashion-mnist
 grid:

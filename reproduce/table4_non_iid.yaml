@@ -1,5 +1,6 @@
 # Table 4: Backdoor on Fashion-MNIST as the parties' data grows more alike (a larger alpha is more uniform).
 # 30 runs: about 25 minutes of one core.
+published: published/table4.csv
 data:
   name: fashion-mnist
 attack: Backdoor

@@ -1,5 +1,6 @@
 # Table 5: Multi-Krum, alone and under FedQV, against the targeted attacks.
 # 24 runs: about 20 minutes of one core.
+published: published/table5.csv
 malicious: 0.3
 grid:
   data.name: [mnist, fashion-mnist]

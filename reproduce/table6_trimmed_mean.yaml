@@ -1,5 +1,6 @@
 # Table 6: the trimmed mean, alone and under FedQV, against few attackers. Fashion-MNIST is inferred, as for Table 2.
 # 36 runs, half of them shared with Table 2: about 30 minutes of one core.
+published: published/table6.csv
 data:
   name: fashion-mnist
 grid:

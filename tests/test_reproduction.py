@@ -1,4 +1,5 @@
 import math
+from collections import Counter
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -14,31 +15,16 @@ from paper_figures.scripts import __main__ as figures
 from paper_figures.scripts import measured
 from paper_figures.scripts.audited import Comparison
 from paper_figures.scripts.claims import Check, Claim, claims
+from paper_figures.scripts.engines import within_noise
 from paper_figures.scripts.guarded import beside_unpoisoned
 from paper_figures.scripts.leaderboard import finals_table, records, winners
 from paper_figures.scripts.measured import Runs
 from paper_figures.scripts.pages import refreshed
-from paper_figures.scripts.published import COMPARED, EXPERIMENTS, comparison, marked, published, verdict
+from paper_figures.scripts.published import EXPERIMENTS, consistent, table_runs
 from paper_figures.scripts.tables import paper_tables
 from reproduce import results
-from reproduce.run import BOTH_WAYS, NAMES
+from reproduce.run import NAMES
 from tests.helpers import tiny
-
-
-@pytest.mark.parametrize(
-    ("published", "error", "ours", "expected"),
-    [
-        (90, math.nan, [92], "agrees"),
-        (90, math.nan, [92.1], "differs in one seed"),
-        (90, math.nan, [92.1, 92.1], "higher"),
-        (90, 0.3, [86.7, 87.5], "agrees"),  # 2 + 2·√(0.3² + 0.4²) = 3
-        (90, 0.3, [86.5, 87.3], "lower"),
-        (10.49, 0.5, [10, 60, 99], "inconclusive"),
-        (50, 1, [], "not run"),
-    ],
-)
-def test_the_verdict_on_a_figure(published, error, ours, expected):
-    assert verdict(published, error, summarize(ours)) == expected
 
 
 def made_up_result(seed, measured=True, **metrics):
@@ -67,12 +53,14 @@ def test_the_verdict_on_a_claim():
 
 def test_the_published_figures_pass_every_check_that_rests_on_them():
     def as_runs(*names):
-        entries = []
-        for _, rows in published().groupby(["table", "data", "attack", "method", "malicious", "alpha"]):
-            if EXPERIMENTS[rows["table"].iloc[0]] == names:
-                figures = {COMPARED[row.metric]: [row.percent] for row in rows.itertuples()}
-                entries.append((rows.iloc[0].to_dict(), made_up_result(0, **figures)))
-        return Runs(entries)
+        cells = measured.experiment(*names).entries if names in EXPERIMENTS.values() else []
+        figures = {str(place): (place, result.cell.published) for place, result in cells}
+        return Runs(
+            [
+                (place, made_up_result(0, **{c.figure.metric: [c.figure.value] for c in own}))
+                for place, own in figures.values()
+            ]
+        )
 
     made = [check for claim in claims("published", as_runs) for check in claim.checks if check.values]
     assert [(len(check.values), check.verdict) for check in made] == [(n, "holds") for n in (36, 4, 8, 4, 4, 27, 3)]
@@ -93,14 +81,34 @@ def test_a_data_set_has_a_mean_over_attacks_only_once_all_of_them_are_run():
     assert [check.values for check in robustness.checks] == [[-1, 5, -3], [2], []]
 
 
-def test_six_published_rates_get_no_verdict():
-    rows = published().query("not judged")
-    assert sorted(rows["percent"]) == [18.11, 20.84, 22.99, 23.19, 28.26, 60.35]
+def test_the_rates_without_a_verdict_are_those_that_no_unstamped_test_set_could_give():
+    """An unstamped image that gets the target is an error, and about nine in ten lie outside the target class."""
+    cells = [
+        cell
+        for n in EXPERIMENTS
+        for cell in table_runs(n)["text"].split("data", "attack", "method", "malicious", "alpha").values()
+    ]
+    pairs = [(cell.published("acc"), rate) for cell in cells if (rate := cell.published("asr_untriggered"))]
+    impossible = [rate for accuracy, rate in pairs if accuracy.value + 0.9 * rate.value > 100.5]
+    assert [rate for _, rate in pairs if rate.no_verdict] == impossible
+    assert sorted(rate.value for rate in impossible) == [18.11, 20.84, 22.99, 23.19, 28.26, 60.35]
 
 
-def test_a_last_round_far_from_the_last_ten_is_marked():
-    steady, swinging = (Runs([({}, made_up_result(0, acc=[first] * 9 + [80]))]) for first in (70, 60))
-    assert (marked(steady, "acc"), marked(swinging, "acc")) == ("80.00", "80.00 ~")
+def test_our_own_noise_does_not_count_toward_the_aim():
+    cases = [("agrees", None), ("inconclusive", 4.1), ("inconclusive", 4), ("inconclusive", None), ("lower", 9)]
+    findings = [SimpleNamespace(verdict=found, figure=SimpleNamespace(standard_error=error)) for found, error in cases]
+    assert [consistent([finding]) for finding in findings] == [1, 1, 0, 0, 0]
+
+
+def test_two_engines_differ_beyond_two_standard_errors():
+    others = ([94, 102], [96.1, 104.1], [90])  # 2·√(3² + 4²) = 10 around 90
+    assert [within_noise(summarize([87, 93]), summarize(other)) for other in others] == ["yes", "no", "not run"]
+
+
+def test_the_reference_engine_has_result_files_of_its_own():
+    reference, fast = (results.results_of(name) for name in ("reference_engine", "table1_mnist"))
+    assert not {result.file for result in reference} & {result.file for result in fast}
+    assert all(result.content["manifest"]["engine"] == "lightning" for result in reference if result.measured)
 
 
 def made_up(attack, accuracies, asr):
@@ -200,11 +208,16 @@ def test_the_leaderboard_has_every_aggregator():
 
 
 def test_every_published_figure_has_a_cell_with_three_seeds():
-    assert [len(runs.entries) for runs in comparison()["runs"]] == [3] * 236
+    findings = [finding for number in EXPERIMENTS for finding in table_runs(number)["text"].findings]
+    named = Counter(
+        each.figure for n in EXPERIMENTS for _, r in table_runs(n)["text"].entries for each in r.cell.published
+    )
+    assert [named[finding.figure] for finding in findings] == [3] * 236
+    assert not any(finding.counterpart.changed for finding in findings)
 
 
 def test_every_committed_result_is_a_whole_run_of_some_config():
-    cells = [*map(results.results_of, NAMES), *(results.results_of(name, "released") for name in BOTH_WAYS)]
+    cells = [results.results_of(name, protocol) for name in NAMES for protocol in results.protocols_of(name)]
     wanted = {result.file: result for config in cells for result in config}
     for file in set(results.RESULTS.iterdir()) - {results.STUDIES}:
         assert len(wanted[file].metrics) == wanted[file].cell.settings.rounds

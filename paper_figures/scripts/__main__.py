@@ -7,13 +7,14 @@ from fedqv.reporting.style import save, style
 from fedqv.reporting.tables import Table
 from paper_figures.scripts import audited, curve_figures, guarded, map_figures, published, tables
 from paper_figures.scripts.claims import checks_table, claims, overview
+from paper_figures.scripts.engines import reference_engine
 from paper_figures.scripts.leaderboard import finals_table, leaderboard, search_table
 from paper_figures.scripts.measured import PROTOCOL_NAMES, experiment
 from paper_figures.scripts.methods import methods
 from paper_figures.scripts.pages import refreshed
 
 OUTPUT = Path(__file__).parents[1]
-_IN_DOCS = ("reproduction", "published", "audited", "guarded", "leaderboard", "backdoors")
+_IN_DOCS = ("reproduction", "claims", "published", "audited", "guarded", "leaderboard", "backdoors")
 PAGES = [OUTPUT.parent / "README.md", *(OUTPUT.parent / "docs" / f"{page}.md" for page in _IN_DOCS)]
 FIGURES = [
     map_figures.table1_beside_paper,
@@ -29,19 +30,22 @@ FIGURES = [
 ]
 
 
-def page_tables() -> dict[str, Table]:
+def page_tables() -> dict[str, Table | str]:
     judged = list(zip(*map(claims, PROTOCOL_NAMES), strict=True))
     return {
         "claims": overview(judged),
         "coverage": tables.coverage(),
         "verdicts": published.verdict_counts(),
-        "agreement": published.agreement_by_attack(),
+        "table1_aim": published.table1_aim(),
+        "table1_agreement": published.table1_agreement(),
+        "table1_mnist": published.mnist_headline(),
+        "table1_by_attack": published.table1_by_attack(),
+        "reference_engine": reference_engine(),
         "rectification": tables.rectification(),
         "server_scores": tables.server_scores(),
         "readings": tables.vote_table(experiment("claim1_readings"), ["data", "method"]),
         "shares": tables.attacker_shares(),
         "cifar10": tables.cifar10(),
-        "first_code": tables.vote_table(experiment("table1_first_code"), ["data", "attack", "method"]),
         "multi_krum": tables.vote_table(experiment("table5_multi_krum"), ["data", "attack", "method"]),
         "false_scores": tables.vote_table(experiment("claim6_false_scores"), ["data", "attack"]),
         "audited": audited.targets("audited", audited.ALLOWED_LOSS),

@@ -195,7 +195,7 @@ def _truthfulness(runs_of: Source, protocol: str) -> Claim:
 def claims(protocol: str, runs_of: Source | None = None) -> list[Claim]:
     """The seven claims under one protocol. `runs_of` may put other figures in place of the committed results."""
     runs_of = runs_of or partial(experiment, protocol=protocol)
-    errors = [studies()["encryption_error"][protocol]] if protocol in PROTOCOL_NAMES else []
+    errors = [studies()["encryption_error"][protocol]] if protocol in studies()["encryption_error"] else []
     return [
         _convergence(runs_of, protocol),
         _robustness(runs_of),
@@ -216,13 +216,14 @@ def overview(judged: Sequence[Sequence[Claim]]) -> Table:
         [str(number), sides[0].statement, *(claim.verdict + claim.caveat for claim in sides)]
         for number, sides in enumerate(judged, 1)
     ]
-    return Table(["", "The paper's claim", *PROTOCOL_NAMES.values()], lines, name_columns=4)
+    return Table(["", "The paper's claim", *PROTOCOL_NAMES.values()], lines, name_columns=2 + len(PROTOCOL_NAMES))
 
 
 def checks_table(sides: Sequence[Claim]) -> Table:
-    """One claim's checks under every protocol: how many cases pass, and the range that was measured."""
+    """One claim's checks under each protocol that has run any: how many cases pass, and the range that was measured."""
+    run = {name: claim for name, claim in zip(PROTOCOL_NAMES.values(), sides, strict=True) if claim.verdict != NOT_RUN}
     lines = [
         [checks[0].statement, *(f"{c.passed} of {len(c.values)} ({c.span})" if c.values else NOT_RUN for c in checks)]
-        for checks in zip(*(claim.checks for claim in sides), strict=True)
+        for checks in zip(*(claim.checks for claim in run.values()), strict=True)
     ]
-    return Table(["Cases that pass (range)", *PROTOCOL_NAMES.values()], lines)
+    return Table(["Cases that pass (range)", *run], lines)

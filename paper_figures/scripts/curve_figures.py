@@ -87,7 +87,7 @@ def claim1_convex() -> Figure:
     rounds = np.array(studies()["rounds"])
     for (rule, seeds), dashes in zip(studies()["gaps"].items(), ["--", ":", "-", "-."], strict=True):
         curves = [pd.DataFrame({"round": rounds, "gap": gaps}) for gaps in seeds]
-        label = f"{rule}: {convergence_slope(rule):+z.2f}".replace("-", "−")
+        label = f"{rule.replace('as released', 'code of 2024')}: {convergence_slope(rule):+z.2f}".replace("-", "−")
         draw_curve(axes, curves, "gap", label, method_style(rule.partition(" ")[0])._replace(linestyle=dashes))
     axes.plot(rounds, np.mean(studies()["gaps"]["FedAvg"], axis=0)[-1] * rounds[-1] / rounds, ":", c=GREY, label="1/T")
     axes.set(xscale="log", yscale="log", xlabel="Round", ylabel="F(w) − F(w*)")

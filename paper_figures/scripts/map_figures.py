@@ -6,11 +6,12 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
+from fedqv.reporting.compare.published_table import seeds_text
 from fedqv.reporting.style import BLACK, GREY, VERMILION, method_style
-from paper_figures.scripts.measured import NOT_RUN, PROTOCOL_NAMES, TABLE_1, experiment
+from paper_figures.scripts.measured import NOT_RUN, PROTOCOL_NAMES, TABLE_1, Runs, experiment
 from paper_figures.scripts.panels import AXIS_NAMES, PERCENT, draw_heat_map, finish, mark_not_run, panels
-from paper_figures.scripts.published import comparison
 
+IN_THE_PICTURE = {"first_vote": ("o", 4), "text": ("x", 5)}
 CORNERS = np.array([[0, 0], [1, 0], [0.5, math.sqrt(3) / 2]])
 MARKED = {"FedAvg (1, 1, 2)": ((1, 1, 2), "s"), "QV (1, 1, √2)": ((1, 1, 2**0.5), "D"), "(1, 1, 0)": ((1, 1, 0), "^")}
 
@@ -63,31 +64,48 @@ def figure5_hyperparameters() -> Figure:
 
 
 def table1_beside_paper() -> Figure:
-    sides = {protocol: comparison(protocol).query("table == 1 and metric == 'acc'") for protocol in PROTOCOL_NAMES}
-    rows = sides["text"]
-    data_sets, attacks = (list(dict.fromkeys(rows[key])) for key in ("data", "attack"))
-    figure, grid = panels(1, len(data_sets), width=2.7, height=4.2)
+    table = experiment(*TABLE_1)
+    data_sets, attacks = table.values("data"), table.values("attack")
+    figure, grid = panels(1, len(data_sets), width=2.7, height=4.4)
     for axes, data in zip(grid[0], data_sets, strict=True):
+        columns = {
+            each: experiment(*TABLE_1, protocol=each).where(data=data).on_shared_seeds() for each in IN_THE_PICTURE
+        }
+        # On CIFAR-10 the first vote has only the one run that the protocols share.
+        columns = {each: runs for each, runs in columns.items() if runs.where(method="FedQV").measured}
         for method, shift in {"FedAvg": -0.2, "FedQV": 0.2}.items():
-            shown = (rows["data"] == data) & (rows["method"] == method)
             y, color = np.arange(len(attacks)) + shift, method_style(method).color
-            theirs = rows.loc[shown, "percent"]
-            released, text = ([runs.mean("acc") for runs in side.loc[shown, "runs"]] for side in sides.values())
-            axes.hlines(y, np.nanmin([theirs, released, text], 0), np.nanmax([theirs, released, text], 0), GREY, lw=0.6)
-            axes.plot(
-                theirs, y, "o", color=color, markerfacecolor="white", markersize=7.5, label=f"{method}, published"
+            theirs = [cell.published("acc") for cell in table.where(data=data, method=method).split("attack").values()]
+            published = [each.value if each else math.nan for each in theirs]
+            ours = {
+                each: [runs.where(method=method, attack=a).mean("acc") for a in attacks]
+                for each, runs in columns.items()
+            }
+            axes.hlines(
+                y, np.nanmin([published, *ours.values()], 0), np.nanmax([published, *ours.values()], 0), GREY, lw=0.6
             )
-            axes.plot(released, y, "o", color=color, markersize=4, label=f"{method}, as released")
-            axes.plot(text, y, "x", color=color, markersize=5, label=f"{method}, by the text")
+            axes.plot(
+                published, y, "o", color=color, markerfacecolor="white", markersize=7.5, label=f"{method}, published"
+            )
+            for protocol, means in ours.items():
+                marker, size = IN_THE_PICTURE[protocol]
+                axes.plot(
+                    means,
+                    y,
+                    marker,
+                    color=color,
+                    markersize=size,
+                    label=f"{method}, {PROTOCOL_NAMES[protocol].lower()}",
+                )
         axes.set_yticks(range(len(attacks)), attacks if data == data_sets[0] else [])
-        columns = {name: experiment(*TABLE_1, protocol=each).where(data=data) for each, name in PROTOCOL_NAMES.items()}
-        seeds = ", ".join(f"{runs.seeds} {name.lower()}" for name, runs in columns.items() if runs.measured)
-        for row, attack in enumerate(attacks):
-            if not any(runs.where(attack=attack).measured for runs in columns.values()):
-                axes.text(100, row, NOT_RUN, ha="right", va="center", color=GREY, fontsize=8)
-        axes.set_title(f"{data}\nSeeds: {seeds}", fontsize=9)
+        seeds = [f"{PROTOCOL_NAMES[each]}: {_seeds(columns.get(each))}" for each in IN_THE_PICTURE]
+        axes.set_title("\n".join([data, *seeds]), fontsize=8)
         axes.set(xlabel=AXIS_NAMES["acc"], xlim=PERCENT, ylim=(len(attacks) - 0.5, -0.5))
         axes.grid(False, axis="y")
         for row in range(0, len(attacks), 2):
             axes.axhspan(row - 0.5, row + 0.5, color="#F3F3F3", zorder=0)
     return finish(figure, "Table 1: last-round accuracy with 30% attackers, beside the paper's three seeds")
+
+
+def _seeds(runs: Runs | None) -> str:
+    return seeds_text(result.cell.settings.seed for result in runs.measured) if runs else NOT_RUN

@@ -8,24 +8,28 @@ from typing import Any, Self
 
 import pandas as pd
 
+from fedqv.experiments.published.figures import Figure
+from fedqv.reporting.compare.published import Finding, Measurement, compare
+from fedqv.reporting.compare.published_table import seeds_text
 from fedqv.reporting.statistics import Summary, summarize
-from reproduce.results import STUDIES, Result, results_of
+from reproduce.results import STUDIES, Result, protocols_of, results_of
 
 DATA_NAMES = {"mnist": "MNIST", "fashion-mnist": "Fashion-MNIST", "femnist": "FEMNIST", "cifar10": "CIFAR-10"}
 NOT_RUN = "not run"
 MOST_ASR = 10
-PROTOCOL_NAMES = {"released": "As released", "text": "By the text"}
+PROTOCOL_NAMES = {"first_vote": "Authors' code, 2022", "released": "Authors' code, 2024", "text": "Paper's description"}
 TABLE_1 = ("table1_mnist", "table1_fashion_mnist", "table1_femnist", "table1_cifar10")
 
 
 def _place(result: Result) -> dict[str, Any]:
-    settings, labels = result.cell.settings, result.cell.labels
+    """A cell is named as its config names it, whatever a protocol substitutes."""
+    settings, labels, given = result.cell.settings, result.cell.labels, result.cell.given
     arguments = settings.aggregator.to_config()["init_args"]
     return {
         "data": DATA_NAMES[settings.data.name],
-        "method": labels.get("aggregator") or labels.get("rule", settings.aggregator.class_path),
+        "method": labels.get("aggregator") or labels.get("rule", given.get("aggregator", "FedQV")),
         "case": labels.get("case"),
-        "attack": labels.get("attack", settings.attack.class_path),
+        "attack": labels.get("attack", given.get("attack", "NoAttack")),
         "malicious": settings.malicious,
         "alpha": settings.data.alpha,
         "budget": arguments.get("budget"),
@@ -102,6 +106,34 @@ class Runs:
         counts = [len(seeds) for seeds in self._seeds_by_cell()] or [0]
         return "–".join(map(str, sorted({min(counts), max(counts)})))
 
+    @property
+    def seed_list(self) -> str:
+        """The seeds that the measured cells have, such as `0 to 2 (CIFAR-10: 1)`."""
+        texts = {data: runs._seeds_in_words() for (data,), runs in self.split("data").items() if runs.measured}
+        usual = next(iter(texts.values()), "none")
+        others = "; ".join(f"{data}: {text}" for data, text in texts.items() if text != usual)
+        return f"{usual} ({others})" if others else usual
+
+    @property
+    def findings(self) -> list[Finding]:
+        """The published figures of these cells, each with its verdict."""
+        measurements = (
+            Measurement(
+                each.cell.published, each.cell.settings.seed, each.metrics if each.measured else pd.DataFrame(), {}
+            )
+            for _, each in self.entries
+        )
+        return [finding for table in compare(measurements).values() for finding in table]
+
+    def published(self, metric: str) -> Figure | None:
+        """The paper's figure for one cell."""
+        return next((each.figure for each in self.entries[0][1].cell.published if each.figure.metric == metric), None)
+
+    def _seeds_in_words(self) -> str:
+        cells = self._seeds_by_cell()
+        most = seeds_text(set.union(*cells)).partition(" ")[2]
+        return most if all(seeds == cells[0] for seeds in cells) else f"{most}, fewer in some cells"
+
     def _seeds_by_cell(self) -> list[set[int]]:
         """The seeds of each cell that has any."""
         seeds: dict[str, set[int]] = {}
@@ -113,12 +145,11 @@ class Runs:
 
 @cache
 def experiment(*names: str, protocol: str = "text") -> Runs:
-    """Under either protocol, a cell has the place that the config gives it."""
+    """The cells of these configs, if the protocol applies to them."""
     if len(names) > 1:
         return Runs([entry for name in names for entry in experiment(name, protocol=protocol).entries])
-    results = results_of(names[0], protocol)
-    places = map(_place, results) if protocol == "text" else (place for place, _ in experiment(names[0]).entries)
-    return Runs(list(zip(places, results, strict=True)))
+    results = results_of(names[0], protocol) if protocol in protocols_of(names[0]) else []
+    return Runs([(_place(result), result) for result in results])
 
 
 @cache

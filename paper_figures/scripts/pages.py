@@ -1,6 +1,7 @@
 """Refreshing the generated blocks of a Markdown page."""
 
 import re
+import textwrap
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -9,7 +10,11 @@ from fedqv.reporting.tables import Table
 _BLOCK = re.compile(r"(<!-- generated: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
 
 
-def refreshed(page: Path, tables: Mapping[str, Table]) -> str:
-    """The page's text, with the named table inside each `<!-- generated: NAME -->` ... `<!-- end -->`."""
+def refreshed(page: Path, blocks: Mapping[str, Table | str]) -> str:
+    """The page's text, with the named table or paragraph inside each `<!-- generated: NAME -->` ... `<!-- end -->`."""
     text = page.read_text(encoding="utf-8")
-    return _BLOCK.sub(lambda block: f"{block[1]}\n{tables[block[2]].markdown()}\n{block[3]}", text)
+    return _BLOCK.sub(lambda block: f"{block[1]}\n{_markdown(blocks[block[2]])}\n{block[3]}", text)
+
+
+def _markdown(content: Table | str) -> str:
+    return content.markdown() if isinstance(content, Table) else textwrap.fill(content, width=120) + "\n"

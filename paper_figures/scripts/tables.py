@@ -2,50 +2,47 @@
 
 from collections.abc import Mapping, Sequence
 
+from fedqv.reporting.compare.published_table import figure_summary, measured_text
 from fedqv.reporting.statistics import Summary, summarize
 from fedqv.reporting.tables import Cell, Table
 from paper_figures.scripts.guarded import figures
 from paper_figures.scripts.measured import NOT_RUN, PROTOCOL_NAMES, TABLE_1, Runs, experiment
-from paper_figures.scripts.published import COMPARED, EXPERIMENTS, comparison, marked, published
-from reproduce.run import BOTH_WAYS, NAMES
+from paper_figures.scripts.published import table_runs
+from reproduce.results import protocols_of
+from reproduce.run import NAMES
 
 TARGETED = ("Backdoor", "Scaling", "Neurotoxin")
 MEASURES = {"acc": "ACC", "asr": "ASR, with trigger", "asr_untriggered": "ASR, no trigger"}
 HEADINGS = {"data": "Data", "attack": "Attack", "malicious": "Attackers", "alpha": "α"}
 
 
-def methods_table(sources: Mapping[str, Runs], keys: Sequence[str], caption: str, number: int | None = None) -> Table:
+def methods_table(sources: Mapping[str, Runs], keys: Sequence[str], caption: str) -> Table:
     """A column for each rule, with the row's best in bold. The paper's own line leads where it has one."""
     first = next(iter(sources.values()))
     methods = first.values("method")
-    theirs = (
-        {
-            (*(row[key] for key in keys), COMPARED[row["metric"]], row["method"]): Summary(
-                row["percent"], row["standard_error"], 3
-            )
-            for row in published().query(f"table == {number}").to_dict("records")
-        }
-        if number
-        else {}
-    )
     lines = []
     for place, row in first.split(*keys).items():
         names = [f"{value:.0%}" if key == "malicious" else str(value) for key, value in zip(keys, place, strict=True)]
         for metric in MEASURES if row.values("attack")[0] in TARGETED else ["acc"]:
-            figures = {"Published": [theirs.get((*place, metric, method), summarize([])) for method in methods]}
+            figures = {"Published": [_published(row.where(method=method), metric) for method in methods]}
             for source, runs in sources.items():
                 cells = runs.where(**dict(zip(keys, place, strict=True)))
                 figures[source] = [cells.where(method=method).summary(metric) for method in methods]
             for source, summaries in figures.items():
                 if source != "Published" or any(summary.seeds for summary in summaries):
                     lines.append([*names, MEASURES[metric], source, *_with_the_best(summaries, metric)])
-    seeds = "; ".join(f"{source.lower()}, {runs.seeds}" for source, runs in sources.items())
-    note = f"Percent in the last round, mean ± standard error. Seeds: {seeds}."
+    seeds = "; ".join(f"{source}: {runs.seed_list}" for source, runs in sources.items())
+    note = f"Percent in the last round, mean ± standard error. Seeds of {seeds}."
     if any(runs.seeds.startswith("1–") for runs in sources.values()):
         note += " One of ours without ± has one seed."
     return Table(
         [*(HEADINGS[key] for key in keys), "Measure", "Source", *methods], lines, caption, [note], len(keys) + 2
     )
+
+
+def _published(cell: Runs, metric: str) -> Summary:
+    figure = cell.published(metric)
+    return figure_summary(figure) if figure else summarize([])
 
 
 def _with_the_best(summaries: Sequence[Summary], metric: str) -> list[Cell]:
@@ -64,8 +61,8 @@ def paper_tables() -> dict[str, Table]:
     }
     tables = {}
     for name, (number, keys, caption) in layouts.items():
-        sources = {title: experiment(*EXPERIMENTS[number], protocol=each) for each, title in PROTOCOL_NAMES.items()}
-        tables[name] = methods_table(sources, keys, caption, number)
+        sources = {PROTOCOL_NAMES[protocol]: runs for protocol, runs in table_runs(number).items()}
+        tables[name] = methods_table(sources, keys, caption)
     caption = "Table 1's Krum and Trim rows: the authors' first rule under their later attacks."
     first_code = methods_table({"Measured": experiment("table1_first_code")}, ["data", "attack"], caption)
     return tables | {"table1_first_code": first_code}
@@ -129,24 +126,33 @@ def rectification() -> Table:
 
 
 def server_scores() -> Table:
-    """The last round's accuracy of FedQV under the authors' model poisoning, by who computes the scores."""
-    rows = (
-        comparison("released")
-        .query("table == 1 and metric == 'acc' and method == 'FedQV'")
-        .set_index(["data", "attack"])
-    )
+    """The last round's accuracy of FedQV under the authors' model poisoning, by the version of their vote."""
+    august = experiment("released_scores")
+    june, last = (experiment(*TABLE_1[:3], protocol=each).where(method="FedQV") for each in ("first_vote", "released"))
+    versions = {
+        "June 2022: server, θ = 0": june,
+        "August 2022: server, θ = 0.2": august,
+        "2024: parties, θ = 0.2": last,
+    }
     lines = []
-    for place, runs in experiment("released_scores").split("data", "attack").items():
-        ours = [rows.loc[place, "runs"], runs]
-        lines.append([*place, f"{rows.loc[place, 'percent']:.2f}", *(marked(each, "acc") for each in ours)])
-    header = ["Data", "Attack", "Published", "Parties score", "Server scores, θ = 0.2"]
-    return Table(header, lines, name_columns=2)
+    for (data, attack), cell in august.split("data", "attack").items():
+        found = [runs.where(data=data, attack=attack).findings[0] for runs in versions.values()]
+        ours = [measured_text(finding) if finding.seeds else NOT_RUN for finding in found]
+        lines.append([data, attack, _published(cell, "acc").text(), *ours])
+    seeds = "; ".join(f"{name.partition(':')[0]}: {runs.seed_list}" for name, runs in versions.items())
+    return Table(["Data", "Attack", "Published", *versions], lines, notes=[f"Seeds of {seeds}."], name_columns=2)
 
 
 def coverage() -> Table:
-    lines = []
-    for name in NAMES:
-        sides = [experiment(name), experiment(name, protocol="released") if name in BOTH_WAYS else None]
-        counts = [text for runs in sides for text in ((str(len(runs.measured)), runs.seeds) if runs else ("", ""))]
-        lines.append([f"{name}.yaml", str(len(experiment(name).entries)), *counts])
-    return Table(["Config", "Runs", "Measured", "Seeds in a cell", "Measured as released", "Seeds in a cell"], lines)
+    lines = [
+        [
+            f"{name}.yaml",
+            title if protocols_of(name) != ["text"] else "",
+            runs.seed_list,
+            f"{len(runs.measured)} of {len(runs.entries)}",
+        ]
+        for name in NAMES
+        for protocol, title in PROTOCOL_NAMES.items()
+        if (runs := experiment(name, protocol=protocol)).entries
+    ]
+    return Table(["Config", "Protocol", "Seeds", "Runs measured"], lines, name_columns=3)

@@ -38,15 +38,15 @@ def test_the_defaults_are_the_contracts():
 def test_every_shipped_config_expands_to_distinct_runs_that_survive_being_written_down(file):
     cells = expand([file])
     distinct = len({str(recipe(cell.settings)) for cell in cells})
-    assert distinct == len(cells) or file.name == "methods.yaml"  # Its cases share their runs under FedAvg.
+    assert distinct == len(cells) or file.stem in ("methods", "table1_cifar10")  # Some cells share FedAvg's runs.
     assert parse_config(to_config(cells[-1].settings)) == cells[-1].settings
     if file.parent.name == "reproduce":
         assert f"# {distinct} runs" in file.read_text()
 
 
 def test_a_flag_pins_its_axis():
-    assert len(expand([TABLE1])) == 60
-    cells = expand([TABLE1], {"attack": "Backdoor", "seed": "0"})
+    assert len(expand([TABLE1])) == 120
+    cells = expand([TABLE1], {"attack": "Backdoor", "seed": "0", "protocol": "paper-description"})
     assert [(c.settings.aggregator.cls, c.settings.attack.cls) for c in cells] == [
         (FedAvg, Backdoor),
         (FedQV, Backdoor),
@@ -88,7 +88,9 @@ def test_nested_axes():
 
 
 def test_an_argument_goes_to_the_cells_that_take_it():
-    cells = expand([TABLE1], {"attack": "Gaussian", "seed": 0, "aggregator.theta": "0.1"})
+    cells = expand(
+        [TABLE1], {"attack": "Gaussian", "seed": 0, "protocol": "paper-description", "aggregator.theta": "0.1"}
+    )
     assert [cell.settings.aggregator.arguments for cell in cells] == [{}, {"theta": 0.1}]
     with pytest.raises(ConfigError, match="FedAvg has no argument 'theta'"):
         expand([TABLE1], {"aggregator": "FedAvg", "aggregator.theta": 0.1})
