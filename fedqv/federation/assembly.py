@@ -15,15 +15,14 @@ from fedqv.attacks import Attack, TrainingAttack
 from fedqv.config.parse import turnout_of
 from fedqv.config.settings import Settings
 from fedqv.core.errors import require
-from fedqv.data import Dataset, FederatedData
+from fedqv.data import Dataset
 from fedqv.federation.adversary import Adversary
 from fedqv.federation.extra_metrics import ExtraMetrics
-from fedqv.federation.initial_model import build_model
+from fedqv.federation.initial_model import build_model, data_for
 from fedqv.federation.module import Federation
 from fedqv.federation.triggers import refuse_unseen
 from fedqv.federation.warm_start import Weights, load_weights
 from fedqv.local.engines.choice import EngineChoice
-from fedqv.models.handling import takes_only_integers
 from fedqv.privacy import secure
 
 
@@ -95,6 +94,6 @@ def build_federation(
     model = build_model(settings.model, dataset, settings.seed)
     if weights is not None:
         load_weights(model, weights)
-    data = FederatedData(settings.data, settings.seed, dataset, takes_only_integers(model, dataset.shape))
+    data = data_for(model, settings, dataset)
     engine = choice.build(model, settings.local, threads)
     return Federation(settings, data, model, engine, build_aggregator(settings))
