@@ -5,11 +5,15 @@ from fedqv import Aggregator, fit
 from fedqv.aggregators import AGGREGATORS, AssumesAttackers, FedQV, MultiKrum, TrimmedMean
 from fedqv.aggregators.wrappers.base import rules_in
 from fedqv.config.parse import parse_config, to_config
-from fedqv.experiments.plan import recipe
+from fedqv.config.parts import parameters
+from fedqv.experiments.grid import expand
+from fedqv.experiments.plan import make_plans
+from fedqv.experiments.recipe import recipe
 from fedqv.federation.assembly import assumptions, build_aggregator
-from tests.helpers import tables, tiny
+from tests.federation.test_rounds import Normalised
+from tests.helpers import TINY, tables, tiny
 
-WITH_F = [name for name, cls in AGGREGATORS.items() if issubclass(cls, AssumesAttackers)]
+WITH_F = [name for name, cls in AGGREGATORS.items() if "f" in parameters(cls)]
 
 
 def parsed(aggregator, **settings):
@@ -124,3 +128,16 @@ def test_a_config_from_before_the_renewal_repeats_the_papers_rule(tmp_path):
     del config["aggregator"]["init_args"]["renew_every"]
     [repeat] = fit(config, out=tmp_path / "again")
     assert (repeat.path.name, tables(repeat)) == (literal.path.name, tables(literal))
+
+
+def test_a_run_that_ended_before_its_first_renewal_is_continued(tmp_path, capfd):
+    settings = {"data.parties": 5, "data.partition": "iid", "local.batch_size": 500}
+    tiny(tmp_path / "continued", rounds=5, **settings)
+    [continued], [straight] = (tiny(tmp_path / out, rounds=7, **settings) for out in ("continued", "straight"))
+    assert "continues from" in capfd.readouterr().err
+    assert tables(continued) == tables(straight)
+
+
+def test_a_plugin_that_used_to_average_statistics_does_not_take_its_old_folder():
+    plans = make_plans(expand([TINY, {"model": Normalised, "grid": {"aggregator": [Holder, "Median", "FedAvg"]}}]))
+    assert [plan.ingredients.get("buffers") for plan in plans] == ["median, weights or not", "median", None]

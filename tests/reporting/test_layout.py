@@ -143,10 +143,10 @@ def test_seeds_of_one_plugin_stay_together_across_the_change_of_digests(folder):
     assert seeds_by_cell(folder.sheet()) == {("Rule", "NoAttack"): [0, 1]}
 
 
-@pytest.mark.parametrize(("drop_last", "refill", "groups"), [(False, 0.0, 1), (True, 0.0, 2), (False, 1.0, 2)])
-def test_a_setting_or_argument_that_older_runs_lack_splits_them_only_off_its_default(folder, drop_last, refill, groups):
+@pytest.mark.parametrize(("drop_last", "offset", "groups"), [(False, 1.0, 1), (True, 1.0, 2), (False, 0.0, 2)])
+def test_a_setting_or_argument_that_older_runs_lack_splits_them_only_off_its_default(folder, drop_last, offset, groups):
     folder.add(fedqv(), seed=0, settings={"local": {"epochs": 5}})
-    folder.add(fedqv(refill=refill), seed=1, settings={"local": {"epochs": 5, "drop_last": drop_last}})
+    folder.add(fedqv(credit_offset=offset), seed=1, settings={"local": {"epochs": 5, "drop_last": drop_last}})
     assert sum(len(sheet.cells) for sheet in folder.layout().sheets) == groups
 
 
