@@ -140,4 +140,4 @@ def test_a_run_that_ended_before_its_first_renewal_is_continued(tmp_path, capfd)
 
 def test_a_plugin_that_used_to_average_statistics_does_not_take_its_old_folder():
     plans = make_plans(expand([TINY, {"model": Normalised, "grid": {"aggregator": [Holder, "Median", "FedAvg"]}}]))
-    assert [plan.ingredients.get("buffers") for plan in plans] == ["median, weights or not", "median", None]
+    assert [plan.code.get("buffers") for plan in plans] == ["median, weights or not", "median", None]
