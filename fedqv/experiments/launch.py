@@ -9,6 +9,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
+from fedqv._internal.user_code.fingerprint import FINGERPRINT
+from fedqv._internal.user_code.rewinding import noting_changes, undoable
 from fedqv.core.errors import ConfigError, FedQVError, StoreError, require, suggest
 from fedqv.experiments.continuing import borrow_checkpoints
 from fedqv.experiments.executors.local import run_locally
@@ -20,6 +22,7 @@ from fedqv.experiments.progress import ProgressDisplay
 from fedqv.experiments.provenance import warn_if_no_repeat
 from fedqv.experiments.published.figures import keep_counterparts
 from fedqv.experiments.published.matching import expand_with_figures
+from fedqv.experiments.recipe import plugins_of
 from fedqv.experiments.redoing import Redoing
 from fedqv.experiments.runner import Event
 from fedqv.experiments.store import Run
@@ -72,7 +75,8 @@ def plan_runs(
     part = _shard_slice(shard)
     require(gpus_per_run >= 0, f"gpus_per_run must be 0 or more, not {gpus_per_run}")
     group = next((Path(config).stem for config in reversed(configs) if not isinstance(config, Mapping)), None)
-    cells = expand_with_figures([{"wandb.group": group}, *configs], overrides)
+    with noting_changes():  # Parsing builds the rules.
+        cells = expand_with_figures([{"wandb.group": group}, *configs], overrides)
     plans = make_plans(cells, remote_gpu=gpus_per_run > 0)
     for file in (config for config in configs if not isinstance(config, Mapping)):
         warn_if_no_repeat(Path(file), plans)
@@ -114,9 +118,11 @@ def _carry_out(
     pending = resumed + redone
     for out in {plan.folder.parent for plan in pending}:
         _check_writable(out)
-    _announce(plans, pending, force)
-    for plan, shorter in borrow_checkpoints(() if force else pending):
-        print(f"{plan.name} continues from {shorter.path.name}", file=sys.stderr)
+    with undoable(plugin for plan in pending for plugin in plugins_of(plan.settings)):
+        _announce(plans, pending, force)
+    with FINGERPRINT.remembering():
+        for plan, shorter in borrow_checkpoints(() if force else pending):
+            print(f"{plan.name} continues from {shorter.path.name}", file=sys.stderr)
     for plan in plans:  # Another table may have made the run.
         keep_counterparts(plan.folder, plan.cell.published)
     with ProgressDisplay(pending) as progress:

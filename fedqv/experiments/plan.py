@@ -3,7 +3,8 @@
 import re
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from itertools import product, starmap
 from pathlib import Path
@@ -11,7 +12,8 @@ from typing import Any
 
 from fedqv._internal.memory import require_memory
 from fedqv._internal.user_code.fingerprint import FINGERPRINT
-from fedqv._internal.user_code.former_fingerprint import FormerFingerprint
+from fedqv._internal.user_code.former_fingerprint import FORMER_FINGERPRINT
+from fedqv._internal.user_code.rewinding import undoable
 from fedqv.aggregators.wrappers.base import rules_in
 from fedqv.attacks import PoisonedStatistics
 from fedqv.config.parse import to_config
@@ -20,7 +22,16 @@ from fedqv.core.errors import require
 from fedqv.data import DATASETS, Dataset, DataSettings, FederatedData, load_dataset
 from fedqv.experiments.grid import Cell
 from fedqv.experiments.idle_settings import idle_settings, warn_of_idle
-from fedqv.experiments.recipe import RESULTS_VERSION, WITHOUT_EFFECT, all_parts, code_digests, digest, recipe  # noqa: F401
+from fedqv.experiments.inputs import refuse_other_meanings
+from fedqv.experiments.recipe import (
+    RESULTS_VERSION,  # noqa: F401
+    WITHOUT_EFFECT,
+    all_parts,
+    code_digests,
+    digest,
+    plugins_of,
+    recipe,
+)
 from fedqv.experiments.store import CONFIG
 from fedqv.experiments.survey import ModelSurvey, engine_for  # noqa: F401  (a released name)
 from fedqv.federation.assembly import build_aggregator, check_parts
@@ -106,7 +117,7 @@ def make_plans(cells: Sequence[Cell], remote_gpu: bool = False) -> list[Plan]:
     partitions: dict[str, str] = {}
     idle = []
     models = ModelSurvey()
-    with warnings.catch_warnings(record=True) as caught:
+    with _steady_digests(cells), warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)
         for cell in cells:
             data = cell.settings.data
@@ -123,6 +134,8 @@ def make_plans(cells: Sequence[Cell], remote_gpu: bool = False) -> list[Plan]:
                 plans[plan.folder] = replace(first, cell=replace(first.cell, published=published))
             else:
                 _check(cell.settings, dataset)
+                if cell.settings.init_from and not (plan.folder / CONFIG).exists():
+                    refuse_other_meanings(cell.settings.init_from, dataset)
                 plans[plan.folder] = plan
         warn_of_idle(idle)
     for line in {f"{data.name}: {each.summary()}": 0 for data, each in datasets.items() if data.name not in DATASETS}:
@@ -138,9 +151,19 @@ def readable_name(settings: Settings, data_name: str) -> str:
     return re.sub(r"[^a-z0-9]+", "-", "-".join(words).lower()).strip("-")[:100] + f"-seed{settings.seed}"
 
 
+@contextmanager
+def _steady_digests(cells: Sequence[Cell]) -> Iterator[None]:
+    """The checks run the plug-ins, which may change their module-level values. The digests are taken before that."""
+    plugins = {id(each): each for cell in cells for each in plugins_of(cell.settings)}
+    with undoable(plugins.values()), FINGERPRINT.remembering(), FORMER_FINGERPRINT.remembering():
+        for fingerprint, plugin in product((FINGERPRINT, FORMER_FINGERPRINT), plugins.values()):
+            fingerprint.code(plugin) if isinstance(plugin, type) else fingerprint.state(plugin)
+        yield
+
+
 def _plan(cell: Cell, dataset: Dataset, remote_gpu: bool, models: ModelSurvey) -> Plan:
     """A run that an earlier release began keeps its folder and its engine."""
-    settings, former, facts = cell.settings, FormerFingerprint(), models.facts(cell.settings, dataset)
+    settings, former, facts = cell.settings, FORMER_FINGERPRINT, models.facts(cell.settings, dataset)
     updates = 4 * facts.trained * settings.per_round
     what = f"a round of {settings.per_round:,} updates of {facts.trained:,} parameters"
     require_memory(updates + 4 * facts.parameters, what, "lower per_round or choose a smaller model")

@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from fedqv._internal.user_code.rewinding import undoable
 from fedqv.aggregators import FedAvg
 from fedqv.attacks import NoAttack
 from fedqv.config.parts import Part
@@ -12,7 +13,7 @@ from fedqv.config.settings import Settings
 from fedqv.core.errors import StoreError
 from fedqv.experiments.grid import Cell
 from fedqv.experiments.plan import Plan, make_plans
-from fedqv.experiments.recipe import recipe
+from fedqv.experiments.recipe import plugins_of, recipe
 from fedqv.experiments.redoing import Redoing
 from fedqv.experiments.runner import claim
 from fedqv.experiments.store import CHECKPOINT, MANIFEST, PRETRAINED, Run
@@ -78,7 +79,8 @@ def _final_weights(source: Plan) -> Weights:
 
 def _clean_settings(settings: Settings) -> Settings:
     # Samples that an attack withholds must be unknown to the clean model too.
-    withholds = Adversary(settings.attack.build(), (), settings.attack_window).withholds
+    with undoable(plugins_of(settings)):
+        withholds = Adversary(settings.attack.build(), (), settings.attack_window).withholds
     return Settings(
         **{name: getattr(settings, name) for name in _SHARED},
         rounds=settings.pretrain_rounds,

@@ -69,6 +69,14 @@ def all_parts(settings: "Settings") -> list["Part"]:
     return [part for outermost in parts_of(settings).values() for outer in outermost for part in outer.parts]
 
 
+def plugins_of(settings: "Settings") -> list[Any]:
+    """The classes among `all_parts` that are not built in, and the objects that stand for their parts."""
+    parts = all_parts(settings)
+    return [part.cls for part in parts if "." in part.class_path] + [
+        p.prototype for p in parts if p.prototype is not None
+    ]
+
+
 def code_digests(settings: "Settings", fingerprint: "Fingerprint") -> dict[str, str]:
     """By setting, a digest of the plug-ins and the results versions that it holds."""
     versions = {

@@ -17,19 +17,23 @@ from threadpoolctl import threadpool_limits
 from fedqv._internal.files import write_text
 from fedqv._internal.trainers import make_trainer, run_trainer
 from fedqv._internal.user_code.blame import blame, one_line
+from fedqv._internal.user_code.rewinding import undoable
 from fedqv.core.errors import StoreError
 from fedqv.core.offload import offloading
 from fedqv.core.randomness import seeded_globals, stream_key
 from fedqv.data import Dataset, load_dataset
 from fedqv.experiments import store
 from fedqv.experiments.allocator import reusing_memory
+from fedqv.experiments.inputs import meanings
 from fedqv.experiments.manifest import describe_run
 from fedqv.experiments.plan import Plan
 from fedqv.experiments.provenance import copy_sources
+from fedqv.experiments.recipe import plugins_of
 from fedqv.federation.assembly import build_federation
 from fedqv.federation.callbacks.alarm import ScreeningAlarm
 from fedqv.federation.callbacks.checkpoints import Checkpointer, SafeCheckpointIO, read_checkpoint
 from fedqv.federation.callbacks.foresight import Foresight
+from fedqv.federation.callbacks.plugin_state import PluginState
 from fedqv.federation.callbacks.recorder import Recorder, as_csv
 from fedqv.federation.callbacks.tracking import WandbTracker
 
@@ -68,7 +72,8 @@ def carry_out(plan: Plan, folder: Path, dataset: Dataset, notify: Notify, force:
     """Train the plan in a folder that the caller has claimed."""
     try:
         prepare_folder(plan, folder, force)
-        with one_thread(), seeded_globals(stream_key(plan.settings.seed, "setup")), blame("the run"):
+        setup = stream_key(plan.settings.seed, "setup")
+        with undoable(plugins_of(plan.settings)), one_thread(), seeded_globals(setup), blame("the run"):
             _train(plan, folder, dataset, notify, threads)
     except Exception as error:
         record_failure(folder, one_line(error), traceback.format_exc())
@@ -102,13 +107,15 @@ def _train(plan: Plan, folder: Path, dataset: Dataset, notify: Notify, threads: 
     federation = build_federation(settings, dataset, plan.choice, threads, plan.weights)
     recorder = Recorder(lambda row: notify(Event("round", int(row["round"]), f"acc {row['acc']:.1f}%")))
     tracker = WandbTracker(settings, folder, plan.labels, plan.config(), recorder, _draw_votes)
-    resume_from, earlier_seconds = _usable_checkpoint(folder / store.CHECKPOINT, tracker, notify)
+    own_callbacks = [part.build() for part in settings.trainer.callbacks]
+    plugins = plugins_of(settings)
+    plugin_state = PluginState(federation, own_callbacks, plugins) if plugins else None
+    resume_from, earlier_seconds = _usable_checkpoint(folder / store.CHECKPOINT, tracker, plugin_state, notify)
 
     def write_tables() -> None:
         store.write_table(folder / store.METRICS, as_csv(recorder.metrics))
         store.write_table(folder / store.VOTES, as_csv(recorder.votes))
 
-    own_callbacks = [part.build() for part in settings.trainer.callbacks]
     checkpointer = Checkpointer(folder / store.CHECKPOINT, write_tables)
     trainer = make_trainer(
         accelerator="cpu",
@@ -120,6 +127,7 @@ def _train(plan: Plan, folder: Path, dataset: Dataset, notify: Notify, threads: 
             ScreeningAlarm(lambda text: notify(Event("note", text=text))),
             tracker,
             *own_callbacks,
+            *filter(None, [plugin_state]),
             Foresight(),
             checkpointer,
         ],
@@ -139,6 +147,7 @@ def _train(plan: Plan, folder: Path, dataset: Dataset, notify: Notify, threads: 
     seconds = earlier_seconds + time.perf_counter() - began
     manifest = describe_run(plan, recorder.metrics, federation.train_seconds, seconds)
     manifest["metrics"] = federation.extra_metrics.directions()
+    manifest["inputs"] = meanings(dataset)
     write_text(folder / store.MANIFEST, json.dumps(manifest, indent=2) + "\n")
 
 
@@ -148,7 +157,9 @@ def _draw_votes(votes: pd.DataFrame) -> bytes | None:
     return vote_maps_png(votes) if votes["weight"].notna().any() else None
 
 
-def _usable_checkpoint(path: Path, tracker: WandbTracker, notify: Notify) -> tuple[Path | None, float]:
+def _usable_checkpoint(
+    path: Path, tracker: WandbTracker, plugin_state: PluginState | None, notify: Notify
+) -> tuple[Path | None, float]:
     """The checkpoint to resume from, if any, and the seconds of training that it holds."""
     if not path.exists():
         return None, 0.0
@@ -157,6 +168,9 @@ def _usable_checkpoint(path: Path, tracker: WandbTracker, notify: Notify) -> tup
     except StoreError as error:
         path.replace(path.with_suffix(".damaged"))
         notify(Event("note", text=f"{error}; it is set aside, and the run starts again from round 1"))
+        return None, 0.0
+    if plugin_state and (missing := plugin_state.missing_from(checkpoint)):
+        notify(Event("note", text=f"its checkpoint lacks {', '.join(missing)}, so the run starts again from round 1"))
         return None, 0.0
     notify(Event("note", text=f"resuming after round {checkpoint['epoch'] + 1}"))
     tracker.load_state_dict(

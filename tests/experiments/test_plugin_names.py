@@ -4,6 +4,7 @@ import importlib
 import sys
 
 import pytest
+import torch
 
 from fedqv._internal import arguments
 from fedqv._internal.user_code import fingerprint
@@ -68,6 +69,14 @@ def test_code_that_was_edited_after_its_import_does_not_pass_for_the_edit(plugin
     (folder / "named.py").write_text(SOURCE.replace("sum(", "max(  "))
     fresh = importlib.reload(plugin).Scaled
     assert fingerprint.code_digest(stale) != fingerprint.code_digest(fresh)
+
+
+def test_a_frozen_parameter_and_a_gradient_hook_are_part_of_a_models_state():
+    models = [torch.nn.ParameterList([torch.ones(2)]) for _ in range(4)]
+    models[2].requires_grad_(False)
+    models[3][0].register_hook(lambda gradient: 2 * gradient)
+    plain, same, frozen, hooked = map(fingerprint.state_digest, models)
+    assert plain == same and len({plain, frozen, hooked}) == 3
 
 
 @pytest.mark.skipif(sys.version_info[:2] != (3, 11), reason="the first release's names hold Python 3.11's bytecode")

@@ -6,6 +6,7 @@ from pathlib import Path
 import nbclient
 import nbformat
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 import yaml
@@ -61,6 +62,37 @@ def test_weights_saved_from_inside_a_wrapper_are_the_same_weights(tmp_path, rena
     [bare], [wrapped] = (plan_runs([TINY], {"init_from": tmp_path / name}) for name in ("bare.pt", "wrapped.pt"))
     assert wrapped.name == bare.name
     assert all(wrapped.weights[name].equal(value) for name, value in weights.items())
+
+
+@pytest.mark.parametrize("recorded", [True, False])
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        (
+            lambda table: table[["b", "a", "ward", "label"]],
+            "other columns: number 1 was 'a' and is now 'b', as their order",
+        ),
+        (lambda table: table.rename(columns={"b": "c"}), "other columns: number 2 was 'b' and is now 'c';"),
+        (lambda table: table.replace("north", "west"), "number 3 is a category of 'ward' in both, but not the same"),
+        (lambda table: table.replace("cat", "fox"), "other classes: number 1 was 'cat' and is now 'dog'"),
+    ],
+)
+def test_a_run_on_other_columns_or_classes_is_no_start(folder, recorded, change, words):
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(100, 2)), columns=["a", "b"])
+    table = table.assign(ward=["north", "south"] * 50, label=["cat"] * 50 + ["dog"] * 50)
+    for name, each in {"first": table, "more": table.assign(a=table["a"] + 1), "other": change(table)[1:]}.items():
+        each.to_csv(f"{name}.csv", index=False)
+    settings = {"data.parties": 5, "data.partition": "iid", "rounds": 1, "aggregator": "FedAvg"}
+    [first] = tiny("runs", **settings, **{"data.name": "first.csv"})
+    assert "north" not in json.dumps(first.manifest)
+    if recorded:
+        Path("first.csv").unlink()
+    else:
+        (first.path / "manifest.json").write_text(json.dumps(first.manifest | {"inputs": None}))
+    plan_runs([TINY, settings], {"data.name": "more.csv", "init_from": first.path})
+    plan_runs([TINY, settings], {"data.name": "other.csv", "init_from": first.path / "last.ckpt"})
+    with pytest.raises(ConfigError, match=words):
+        plan_runs([TINY, settings], {"data.name": "other.csv", "init_from": first.path})
 
 
 def test_a_report_keeps_runs_together_whose_files_have_moved(folder, monkeypatch):

@@ -1,27 +1,11 @@
 """Naming the plug-in, and the line of the user's code, behind an exception."""
 
-import site
-import sysconfig
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
-from pathlib import Path
 
+from fedqv._internal.user_code.libraries import is_library_file
 from fedqv.core.errors import FedQVError, PluginError
-
-_LIBRARY_FOLDERS = [
-    Path(folder).resolve()
-    for folder in (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
-] + [Path(__file__).resolve().parents[2]]
-
-
-@cache
-def is_library_file(file: str) -> bool:
-    """Whether a source file belongs to Python, to an installed package or to fedqv, rather than to the user."""
-    path = Path(file).resolve()
-    in_library = "site-packages" in path.parts or any(path.is_relative_to(folder) for folder in _LIBRARY_FOLDERS)
-    return in_library or file.startswith("<frozen")
 
 
 def one_line(error: BaseException) -> str:

@@ -25,3 +25,6 @@ class FormerFingerprint(Fingerprint):
         if isinstance(thing, FunctionType) and is_users(sys.modules.get(thing.__module__)):
             return [thing.__code__, thing.__defaults__, thing.__kwdefaults__, fixed_values(thing)]
         return super().ingredients(thing)
+
+
+FORMER_FINGERPRINT = FormerFingerprint()

@@ -2,15 +2,23 @@
 
 import ast
 import sys
+from functools import lru_cache
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
-from fedqv._internal.user_code.blame import is_library_file
+from fedqv._internal.user_code.libraries import is_library_file
 
 
 def is_users(module: ModuleType | None) -> bool:
     file = getattr(module, "__file__", None)
     return not is_library_file(file) if isinstance(file, str) else getattr(module, "__name__", "") == "__main__"
+
+
+def is_defined_by_user(code: Any) -> bool:
+    """Of a class or a function. On a Ray worker the user's have come without their modules."""
+    module = sys.modules.get(code.__module__)
+    return module is None or is_users(module)
 
 
 def user_modules(module: ModuleType | None) -> dict[str, Path]:
@@ -19,7 +27,7 @@ def user_modules(module: ModuleType | None) -> dict[str, Path]:
     waiting = [(module.__name__, Path(_file(module)))] if module and is_users(module) and _file(module) else []
     while waiting:
         name, file = waiting.pop()
-        if name in found or not file.is_file():
+        if name in found or not file.is_file() or is_library_file(str(file)):
             continue
         found[name] = file
         package = name if file.name == "__init__.py" else name.rpartition(".")[0]
@@ -41,9 +49,14 @@ def _file(module: ModuleType) -> str:
 
 def imported_names(file: Path, package: str) -> set[str]:
     """Every module that a source file may import, at its top or inside a function."""
+    return set(_imported_names(file.read_bytes(), package))
+
+
+@lru_cache(4096)
+def _imported_names(source: bytes, package: str) -> set[str]:
     names = set()
     try:
-        tree = ast.parse(file.read_bytes())
+        tree = ast.parse(source)
     except (SyntaxError, ValueError):
         return set()
     for node in ast.walk(tree):
