@@ -63,7 +63,7 @@ def test_the_verdict_on_a_figure(published, error, ours, expected):
         PLAIN.replace(",", "\t").encode("utf-16"),
         "sep=;\nAttack;Malicious;Value\n\nIPM;30%;90,5 ± 0,25\nALIE;0,1;70 %\n;;\n".encode("cp1252"),
         b'Table 2\n# value, by eye\n,"attack", "malicious", "value",\n0, IPM ,0.30,90.5+/-.25,\n1,ALIE,.1,70\n',
-        b"| attack | malicious | value |\n|---|--:|--:|\n| IPM | 0.3 | 90.5 $\\pm$ 0.25 |\n| ALIE | 0.1 | 70 |\n",
+        b"| attack | malicious | value |\n|---|--:|--:|\n| IPM | 0.3 | 90.5 $\\pm$ 0.25 |\n| ALIE | 1e-1 | **70** |\n",
         b"attack,malicious,value,standard deviation,seeds\nIPM,0.3,90.5,0.5,4\nALIE,0.1,70,-,\nMimic,0.1,n/a,,\n",
         (PLAIN + PLAIN).encode(),
     ],
@@ -93,6 +93,7 @@ def test_a_file_reads_the_same_however_it_was_saved(tmp_path, content):
         ("attack,value\nIPM,0.905", "write percentages"),
         ("attack,value\nIPM,9\n,8", "line 3: attack is empty"),
         ("attack,value\nIPM,9\nIPM,8", "lines 2 and 3 give one cell"),
+        ("malicious,value\n0.1,9\nmany,9", "line 3: malicious must be a number"),
         ("metric,value\nloss,9", "the metric cannot be 'loss'"),
         ("statistic,value\nmedian,9", "statistic must be"),
         ("value,standard_deviation\n9,1", "needs the number of runs"),
@@ -224,3 +225,13 @@ def test_a_run_that_two_protocols_share_is_shown_under_both(cli, paper):
     )
     for command in ("report", "runs", "--maps", 0), ("fit", "--config", config):
         assert cli(*command)[1].count("differs in one seed") == 2
+
+
+def test_a_narrow_terminal_gets_whole_figures_and_the_report_names_the_protocols(cli, paper, monkeypatch):
+    protocols = {"the-first-reading": {"aggregator.theta": 0.1, "aggregator.budget": 9}, "the-second-reading": {}}
+    config = paper("aggregator,value\nFedQV,98.25 ± 0.75", {"protocol": protocols}, aggregator="FedQV", **TINY)
+    for name, value in {"COLUMNS": "70", "FORCE_COLOR": "1", "TERM": "dumb"}.items():
+        monkeypatch.setenv(name, value)
+    out = cli("fit", "--config", config)[1]
+    assert "98.25 ± 0.75" in out and out.count("differs in one seed") == 2
+    assert "theta=" not in cli("report", "runs", "--maps", 0)[1]

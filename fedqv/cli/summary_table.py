@@ -39,12 +39,25 @@ def _measurement(plan: Plan, failures: Mapping[Path, str]) -> Measurement:
 
 def _print_published(findings: Sequence[Finding], console: Console) -> None:
     content = published_table(findings)
+    lines = [list(map(str, line)) for line in (content.header, *content.rows)]
+    names = content.name_columns
+    if sum(max(map(len, column)) + 2 for column in zip(*lines, strict=True)) > console.width:
+        # In a narrow terminal the names share a column, and each verdict goes below its figure.
+        lines = [
+            [
+                " ".join(line[:names]),
+                line[names],
+                *map("\n".join, zip(line[names + 1 :: 2], line[names + 2 :: 2], strict=True)),
+            ]
+            for line in lines
+        ]
+        names = 1
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
-    for index, heading in enumerate(content.header):
-        is_text = index < content.name_columns or heading == "verdict"
-        table.add_column(heading, justify="left" if is_text else "right", overflow="fold")
-    for row in content.rows:
-        table.add_row(*map(str, row))
+    for index, heading in enumerate(lines[0]):
+        is_text = index < names or heading == "verdict"
+        table.add_column(heading, justify="left" if is_text else "right", no_wrap=index >= names, overflow="fold")
+    for line in lines[1:]:
+        table.add_row(*line)
     console.print(f"\n{content.caption}", soft_wrap=True)
     console.print(table)
     console.print("\n".join([*content.notes, "", *conclusion(findings)]), soft_wrap=True)

@@ -12,6 +12,8 @@ from fedqv._internal.files import write_text
 from fedqv.core.errors import StoreError
 
 PUBLISHED = "published.json"
+PROTOCOL = "protocol"
+"""The axis whose variants are readings of the paper. None of them counts as a changed setting."""
 WORST, ANY = "worst", "any"
 """In place of a setting's value: the figure is the worst over that axis, or does not depend on it."""
 

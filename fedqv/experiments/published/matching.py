@@ -13,12 +13,9 @@ from fedqv.config.resolve import flatten
 from fedqv.core.errors import ConfigError, require
 from fedqv.experiments.grid import Cell, Config, expand, read_source
 from fedqv.experiments.layers import same_value
-from fedqv.experiments.published.figures import ANY, WORST, Counterpart, Figure
+from fedqv.experiments.published.figures import ANY, PROTOCOL, WORST, Counterpart, Figure
 from fedqv.experiments.published.reading import read_published
 from fedqv.experiments.recipe import recipe
-
-PROTOCOL = "protocol"
-"""The axis whose variants are readings of the paper. None of them counts as a changed setting."""
 
 _NO_DEPARTURE = ("seed", "metrics")
 

@@ -31,7 +31,7 @@ _OWN_COLUMNS = (
 )
 _DELIMITERS = ",;\t|"
 _NO_FIGURE = ("", "-", "–", "—", "n/a", "na", "nan")
-_NUMBER = re.compile(r"(\d+[.,]?\d*|[.,]\d+) ?(%?)", re.ASCII)
+_NUMBER = re.compile(r"((?:\d+[.,]?\d*|[.,]\d+)(?:e[-+]?\d+)?) ?(%?)", re.ASCII | re.IGNORECASE)
 _PLUS_MINUS = re.compile(r"±|\+/?-|\$?\\pm\$?")
 _NOTE = re.compile(r"#\s*note:(.*)", re.IGNORECASE)
 
@@ -55,7 +55,7 @@ def read_published(path: Path, axes: Collection[str]) -> PublishedTable:
     figures: dict[object, Figure] = {}
     for line, cells in (row for row in rows if row[1] != header):
         try:
-            figure = _figure(line, _by_column(columns, cells, delimiter))
+            figure = _figure(line, _by_column(columns, cells, delimiter), axes)
         except ConfigError as error:
             raise ConfigError(f"{path}, line {line}: {error}") from None
         if figure:
@@ -111,7 +111,7 @@ def _rows(path: Path, lines: list[str], start: int, delimiter: str) -> Iterator[
 
 def _tidy(text: str) -> str:
     visible = (letter for letter in unicodedata.normalize("NFKC", text) if unicodedata.category(letter) != "Cf")
-    return " ".join("".join(visible).replace("\x1a", "").split())
+    return " ".join("".join(visible).replace("\x1a", "").replace("**", "").split())
 
 
 def _name(heading: str) -> str:
@@ -141,12 +141,15 @@ def _by_column(columns: list[str], cells: list[str], delimiter: str) -> dict[str
     return {name: "".join(cells[index : index + 1]) for index, name in enumerate(columns) if name}
 
 
-def _figure(line: int, row: dict[str, str]) -> Figure | None:
+def _figure(line: int, row: dict[str, str], axes: Collection[str]) -> Figure | None:
     place = tuple((column, _label(column, text)) for column, text in row.items() if column not in _OWN_COLUMNS)
     if row["value"].casefold() in _NO_FIGURE:
         return None
     for column, text in place:
         require(bool(text), f"{column} is empty; fill it in, or write `{ANY}` if the figure does not depend on it")
+        # An axis may give its numbers labels, but a setting that is no axis has none.
+        numeric = column not in axes and setting_hints().get(column) in (int, float) and text not in (WORST, ANY)
+        require(not numeric or bool(_NUMBER.fullmatch(text)), f"{column} must be a number, not '{text}'")
     value, *spread = _PLUS_MINUS.split(row["value"], maxsplit=1)
     metric = _name(row.get("metric") or "acc").replace("accuracy", "acc")
     require(metric in METRICS, f"the metric cannot be '{metric}'; {suggest(metric, METRICS)}")
@@ -156,9 +159,11 @@ def _figure(line: int, row: dict[str, str]) -> Figure | None:
 
 def _label(column: str, text: str) -> str:
     """A setting's value as a config would have it: `30%` and `0,3` are 0.3."""
+    if text.casefold() in (WORST, ANY):
+        return text.casefold()
     if is_setting(column) and (number := _NUMBER.fullmatch(text)):
         return f"{float(number[1].replace(',', '.')) / (100 if number[2] else 1):.12g}"
-    return text.casefold() if text.casefold() in (WORST, ANY) else text
+    return text
 
 
 def _percent(column: str, text: str) -> float:

@@ -109,8 +109,11 @@ def _cells(finding: Finding | None, usual: tuple[int, ...]) -> list[str]:
 
 
 def _notes(findings: Sequence[Finding]) -> list[str]:
-    seeds = [f"{name or _UNNAMED} has {seeds_text(_usual_seeds(own))}" for name, own in by_protocol(findings).items()]
-    notes = [f"Mean ± standard error: {'; '.join(seeds)}."]
+    seeds = {name or _UNNAMED: seeds_text(_usual_seeds(own)) for name, own in by_protocol(findings).items()}
+    by_column = " and ".join(f"{text} for {name}" for name, text in seeds.items())
+    notes = [
+        f"Mean ± standard error, with {by_column if len(set(seeds.values())) > 1 else next(iter(seeds.values()))}."
+    ]
     if any(finding.unsteady for finding in findings):
         notes.append(f"{UNSTEADY} The last round is over {WIDE:g} points from the mean of the last {STEADY_OVER}.")
     objections = dict.fromkeys(finding.objection for finding in findings if finding.verdict == NO_VERDICT)

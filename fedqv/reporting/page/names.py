@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import PureWindowsPath
 from typing import TypeVar
 
+from fedqv.experiments.published.figures import PROTOCOL
 from fedqv.reporting.escaping import one_line
 from fedqv.reporting.page.labels import LabelledAxis, distinct_values
 from fedqv.reporting.page.records import Record
@@ -48,6 +49,8 @@ def name_values(
     for value in values:
         _add_labels(value, [axis for axis in labelled if axis.keys <= set(keys)])
         _add_heads(value)
+    if always in ("", *_HEADS):
+        _add_protocols(values)
     _add_details(values, always)
     _tell_apart(values)
     names = made_unique({value: value.name for value in values})
@@ -86,6 +89,21 @@ def _add_heads(value: _Value) -> None:
             text = " + ".join(reversed(words) if head == "aggregator" else words)
             value.words.insert(0, text or PureWindowsPath(value.settings[head]).name or value.settings[head])
             value.told |= {head, *classes}
+
+
+def _add_protocols(values: list[_Value]) -> None:
+    """A protocol changes many settings at once. Where it tells namesakes apart, its label stands for them all."""
+    by_name = defaultdict(list)
+    for value in values:
+        by_name[value.name].append(value)
+    for namesakes in (each for each in by_name.values() if len(each) > 1):
+        labels = [
+            {record.labels[PROTOCOL] for record in value.records if PROTOCOL in record.labels} for value in namesakes
+        ]
+        if all(len(own) == 1 for own in labels) and len(set.union(*labels)) == len(namesakes):
+            for value, own in zip(namesakes, labels, strict=True):
+                value.words += own
+                value.told |= value.settings.keys()
 
 
 def _add_details(values: list[_Value], always: str) -> None:
