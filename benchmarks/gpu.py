@@ -94,20 +94,21 @@ def plain_seconds(model: nn.Module, jobs: Sequence[Job], local: LocalSettings, t
 
 
 def compare_training() -> None:
-    print(f"\n{'µs per step':20}{'batch':>6}{'plain':>9}{'lightning':>11}{'graphed':>9}{'gain':>8}  same bits")
+    print(f"\n{'µs per step':20}{'batch':>6}{'plain':>9}{'lightning':>11}{'graphed':>9}{'gain':>8}")
     for name, (make, shape, batch_size) in NETWORKS.items():
         local = LocalSettings(epochs=2, batch_size=batch_size, drop_last=name == "resnet18")
         with seeded_torch(0):
             model, jobs = make(), make_jobs(shape)
         steps = sum(local.epochs * -(-job.epoch_orders(local).shape[1] // batch_size) for job in jobs)
-        start, taken, rows = flatten(model), [plain_seconds(model, jobs, local)], []
-        for engine in (EngineChoice(each, "cuda", "").build(model, local) for each in ("lightning", "graphed")):
-            # cuDNN has met these shapes in the plain loop, but each lane must record its graph.
-            engine.train(start, jobs if rows else jobs[:1])
-            taken.append(seconds(lambda: rows.append(engine.train(start, jobs).parameters)))  # noqa: B023
+        start, taken = flatten(model), [plain_seconds(model, jobs, local)]
+        for kind in "lightning", "graphed":
+            engine = EngineChoice(kind, "cuda", "").build(model, local)
+            engine.train(start, jobs[:1] if kind == "lightning" and local.drop_last else jobs)
+            taken.append(seconds(partial(engine.train, start, jobs)))
         plain, lightning, graphed = (1e6 * each / steps for each in taken)
-        line = f"{name:20}{batch_size:6}{plain:9,.0f}{lightning:11,.0f}{graphed:9,.0f}{plain / graphed:7.1f}×"
-        print(f"{line}  {rows[0].equal(rows[1])}", flush=True)
+        print(
+            f"{name:20}{batch_size:6}{plain:9,.0f}{lightning:11,.0f}{graphed:9,.0f}{plain / graphed:7.1f}×", flush=True
+        )
 
 
 class Stopwatch(Callback):

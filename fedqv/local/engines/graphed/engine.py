@@ -21,12 +21,13 @@ _SHARE_KEPT_FREE = 0.5
 
 
 class GraphedEngine:
-    """Computes what the lightning engine does on the same GPU, and hands a model over to it if no graph will do."""
+    """A row depends on no lane. The lightning engine evaluates, and trains a model whose step no graph would repeat."""
 
     def __init__(self, model: nn.Module, local: LocalSettings, most_lanes: int = MOST_LANES) -> None:
         self.model, self.local, self.most_lanes = model, local, most_lanes
         self.reference = LightningEngine(model, local, "cuda")
         self.device = self.reference.device
+        torch.cuda.empty_cache()  # The graphs of this process's earlier runs would count as memory in use.
         self.lanes: list[Lane] = []
         self.obstacle: str | None = None
 

@@ -1,7 +1,7 @@
 """One copy of the model, with a CUDA stream and a random generator of its own."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import torch
 import torch.nn.functional as F
@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from fedqv.local.engine import Job
 from fedqv.local.engines.graphed.capture import capture
+from fedqv.local.engines.graphed.convolutions import SmallConvolutions
 from fedqv.local.engines.shared import own_copy
 from fedqv.local.party import Party
 from fedqv.local.penalty import Penalty, mask_gradients
@@ -19,7 +20,7 @@ from fedqv.models.modes import training_switch
 
 
 class Lane:
-    """Trains one party after another. It launches the lightning engine's kernels, and never waits for them."""
+    """Trains one party after another. It launches their kernels, and never waits for them."""
 
     def __init__(self, model: nn.Module, local: LocalSettings, like: Job, device: torch.device) -> None:
         self.local, self.device, self.penalty = local, device, Penalty.of(local)
@@ -39,10 +40,11 @@ class Lane:
         """Capture the step of a whole batch, unless that is done. It spoils the lane's model."""
         if masked in self.graphs:
             return
-        with self._active():
+        # In 16 bits cuDNN has the tensor cores, and is the faster.
+        with self._active(), SmallConvolutions() if self.local.precision == "32-true" else nullcontext():
             if masked:
                 self.mask = torch.ones(sum(weight.numel() for weight in self.weights), device=self.device)
-            self.graphs[masked] = capture(lambda: self._step(*self.batch, masked=masked))
+            self.graphs[masked] = capture(lambda: self._step(self.batch, masked))
 
     def train(self, start: FlatModel, job: Job, row: list[Tensor]) -> Iterator[None]:
         """Launch one step at each `next`. In the end, the stream writes the model and its mean loss into `row`."""
@@ -59,7 +61,7 @@ class Lane:
                     self.graphs[masked].replay()
             else:  # Short batches come in too many sizes to be worth a graph each.
                 with self._active():
-                    self._step(*(tensor[rows] for tensor in samples), masked=masked)
+                    self._step([tensor[rows] for tensor in samples], masked)
             yield
         with self._active():
             results = *flatten(self.model, self.device), self.loss_sum / len(batches)
@@ -78,7 +80,8 @@ class Lane:
         self.loss_sum.zero_()
         self.generator.manual_seed(job.key)
 
-    def _step(self, x: Tensor, y: Tensor, masked: bool) -> None:
+    def _step(self, batch: list[Tensor], masked: bool) -> None:
+        x, y = batch
         with torch.autocast("cuda", torch.bfloat16, self.local.precision == "bf16-mixed", cache_enabled=False):
             loss = F.cross_entropy(main_logits(self.model(x)), y)
         loss.backward()
