@@ -23,9 +23,9 @@ from fedqv.experiments.survey import engine_for
 from fedqv.federation.assembly import build_federation
 from fedqv.federation.callbacks.checkpoints import read_checkpoint
 from fedqv.federation.initial_model import build_model, data_for
+from fedqv.federation.local_training import restore_unsaved
 from fedqv.federation.rows import Row
 from fedqv.federation.warm_start import global_weights, load_weights
-from fedqv.models.attributes import restore_attributes
 from fedqv.models.resnet import unwrapped
 
 # The code of the other parts need not be at hand.
@@ -47,7 +47,11 @@ class _Restored(NamedTuple):
 def evaluate_saved(folder: Path, data_root: str | None = None, trust: bool = False) -> Row:
     """The figures of the model in a run's checkpoint."""
     with _restored(folder, _FOR_EVALUATION, data_root, trust, FLAG) as (settings, dataset, model, saved), one_thread():
-        federation = build_federation(settings, dataset, engine_for(settings, dataset), weights=model.state_dict())
+        try:
+            choice = engine_for(settings, dataset)
+        except ConfigError:  # The run's engine needs a GPU, or took this model only in an earlier release.
+            choice = engine_for(replace(settings, engine="lightning"), dataset)
+        federation = build_federation(settings, dataset, choice, weights=model.state_dict())
         federation.on_load_checkpoint(saved)  # The attack may have learnt its trigger.
         return {"round": saved["epoch"] + 1, **federation.evaluate()}
 
@@ -106,5 +110,5 @@ def _restored(
             raise StoreError(
                 f"{folder}: the saved weights do not fit {settings.model.class_path} as it is now"
             ) from error
-        restore_attributes(model, checkpoint["federation"].get("model_attributes", {}))
+        restore_unsaved(model, checkpoint["federation"])
         yield _Restored(settings, dataset, model, checkpoint)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -25,6 +26,7 @@ class LocalTraining:
         self.chosen, self.model, self.local = engine, model, local
         self.to_training = training_switch(model)
         self._initial, self._last = attributes(model), engine
+        self._initial_buffers = {name: each.clone() for name, each in _unsaved_buffers(model).items()}
 
     def train(self, start: FlatModel, jobs: Sequence[Job]) -> Trained:
         self._last = self._engine()
@@ -48,13 +50,21 @@ class LocalTraining:
         if type(self._last) is LightningEngine:
             restore_attributes(self.model, attributes(self._last.model))
 
-    def changed_attributes(self) -> Attributes:
-        """Those of the global model that are no longer as at the start."""
+    def unsaved_state(self) -> dict[str, Any]:
+        """For a checkpoint: what has changed in the global model, and is not in its state dict."""
+        buffers = _unsaved_buffers(self.model)
+        state = {
+            "model_attributes": self._changed_attributes(),
+            "model_buffers": changed_attributes(buffers, self._initial_buffers),
+        }
+        return {key: changes for key, changes in state.items() if changes}
+
+    def _changed_attributes(self) -> Attributes:
         return changed_attributes(attributes(self.model), self._initial)
 
     def _engine(self) -> Engine:
         self.to_training()  # A callback may have left it in evaluation mode, with its adapters merged.
-        if type(self.chosen) is not LightningEngine and not self.changed_attributes():
+        if type(self.chosen) is not LightningEngine and not self._changed_attributes():
             return self.chosen
         restore_attributes(self._reference.model, attributes(self.model), self._reference.device)
         return self._reference
@@ -64,3 +74,15 @@ class LocalTraining:
         if type(self.chosen) is LightningEngine:
             return self.chosen
         return LightningEngine(self.model, self.local, getattr(self.chosen, "device", torch.device("cpu")).type)
+
+
+def restore_unsaved(model: nn.Module, state: dict[str, Any]) -> None:
+    """Give a new model what `unsaved_state` held."""
+    restore_attributes(model, state.get("model_attributes", {}))
+    for name, values in state.get("model_buffers", {}).items():
+        model.get_buffer(name).copy_(values)
+
+
+def _unsaved_buffers(model: nn.Module) -> dict[str, Tensor]:
+    saved = model.state_dict().keys()
+    return {name: each for name, each in model.named_buffers() if name not in saved and each.layout == torch.strided}

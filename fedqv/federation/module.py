@@ -24,11 +24,10 @@ from fedqv.federation.adversary import Adversary
 from fedqv.federation.attackers_means import AttackersMeans
 from fedqv.federation.evaluation import Evaluation, measured_trigger
 from fedqv.federation.extra_metrics import ExtraMetrics
-from fedqv.federation.local_training import LocalTraining
+from fedqv.federation.local_training import LocalTraining, restore_unsaved
 from fedqv.federation.rows import Row, local_means, round_summary, vote_rows
 from fedqv.federation.sampling import choose_attackers, sample_parties
 from fedqv.local.engine import Engine, Job, Trained
-from fedqv.models.attributes import restore_attributes
 from fedqv.models.flat import FlatModel, SentBuffers, flatten, load_flat, send_with_buffers, trainable
 from fedqv.models.handling import duplicate
 from fedqv.privacy import protect
@@ -138,12 +137,11 @@ class Federation(LightningModule):
             "last_update": self.last_update,
             "train_seconds": self.train_seconds,
         } | ({} if self.unpoisoned is None else {"unpoisoned": tuple(self.unpoisoned)})
-        if changed := self.local_training.changed_attributes():
-            checkpoint["federation"]["model_attributes"] = changed
+        checkpoint["federation"] |= self.local_training.unsaved_state()
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         state = checkpoint["federation"]
-        restore_attributes(self.model, state.get("model_attributes", {}))
+        restore_unsaved(self.model, state)
         self.adversary.attack.load_state_dict(state["attack"])
         self.last_update, self.train_seconds = state["last_update"], state["train_seconds"]
         self.unpoisoned = FlatModel(*state["unpoisoned"]) if "unpoisoned" in state else None

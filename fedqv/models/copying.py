@@ -4,6 +4,7 @@ import copy
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import partial
+from operator import is_
 from types import BuiltinMethodType, CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any, TypeVar
 
@@ -24,37 +25,37 @@ def duplicate(thing: Thing) -> Thing:
     >>> twin.own_bias() is twin.bias
     True
     """
-    return _Copier(thing).copy()
+    return _Copier().copy(thing)
 
 
 def has_closures(thing: Any) -> bool:
     """Whether it holds a function that uses one of its parts, which a plain deep copy would share."""
-    copier = _Copier(thing)
-    return any(isinstance(part, FunctionType) and copier.reaches(part, set()) for part in copier.owned.values())
+    copier = _Copier()
+    copier.copy(thing)
+    return bool(copier.functions)
 
 
 class _Copier:
-    def __init__(self, thing: Any) -> None:
-        self.thing = thing
-        self.owned = {id(part): part for part in _parts(thing, set())}
-        self.memo: dict[int, Any] = {}
-        self.unfinished: list[tuple[FunctionType, FunctionType]] = []
+    """`deepcopy` shares functions, so afterwards those that lead back to the original are replaced in the copy."""
 
-    def copy(self) -> Any:
-        for part in self.owned.values():
-            self._prepare(part)
-        twin = copy.deepcopy(self.thing, self.memo)
-        while self.unfinished:
-            self._finish(*self.unfinished.pop())
-        for part in self.owned.values():
+    def __init__(self) -> None:
+        self.memo: dict[int, Any] = {}
+        self.functions: dict[int, FunctionType] = {}
+        self.visited: dict[int, Any] = {}
+
+    def copy(self, thing: Any) -> Any:
+        parts = list(_parts(thing, self.visited))  # So what the copy shares with the original is left alone.
+        for part in parts:
+            if id(part) not in self.memo:
+                self._prepare(part)
+        twin = copy.deepcopy(thing, self.memo)
+        for part in parts:
             if isinstance(part, Tensor) and part.is_leaf and id(part) in self.memo:
                 self._equip(part, self.memo[id(part)])
-        return twin
+        return self._rewired(twin)
 
     def _prepare(self, part: Any) -> None:
-        """Put in the memo what `deepcopy` would refuse, share or get wrong."""
-        if id(part) in self.memo:
-            return
+        """Put in the memo what `deepcopy` would refuse or get wrong."""
         if isinstance(part, Tensor) and not part.is_leaf:  # Left by `weight_norm`, pruning or a forward pass.
             self.memo[id(part)] = part.detach().clone()
         elif isinstance(part, torch.jit.ScriptModule):
@@ -63,58 +64,69 @@ class _Copier:
             self.memo |= dict(zip(map(id, part.modules()), twin.modules(), strict=False))
             for old, new in zip(part.parameters(), twin.parameters(), strict=True):
                 self.memo[id(old)] = new.requires_grad_(old.requires_grad)
-        elif isinstance(part, FunctionType) and self.reaches(part, set()):
-            self._begin(part)
-        elif isinstance(part, BuiltinMethodType) and isinstance(part.__self__, Tensor) and self.reaches(part, set()):
-            self.memo[id(part)] = getattr(copy.deepcopy(part.__self__, self.memo), part.__name__)
 
-    def reaches(self, value: Any, seen: set[int]) -> bool:
-        """Whether it leads to a part of the original. Anything else that a function uses stays shared."""
+    def _equip(self, tensor: Tensor, twin: Tensor) -> None:
+        vars(twin).update({name: self.copy(value) for name, value in vars(tensor).items()})
+        registers = twin.register_hook, twin.register_post_accumulate_grad_hook
+        for hooks, register in zip(_hooks(tensor), registers, strict=True):
+            for hook in hooks if twin.requires_grad else ():
+                register(self.copy(hook))
+
+    def _rewired(self, value: Any) -> Any:
+        """A part of the copy, with the functions in it replaced."""
+        if isinstance(value, FunctionType):
+            return self._function(value) if self._reaches(value, set()) else value
+        if isinstance(value, BuiltinMethodType):
+            return getattr(self.copy(value.__self__), value.__name__) if self._reaches(value, set()) else value
+        if isinstance(value, MethodType):
+            function = self._rewired(value.__func__)
+            return value if function is value.__func__ else MethodType(function, value.__self__)
+        if type(value) is tuple:
+            items = tuple(map(self._rewired, value))
+            return value if all(map(is_, items, value)) else items
+        if isinstance(value, _CONSTANTS) or id(value) in self.visited or _copies_itself(value):
+            return value
+        self.visited[id(value)] = value
+        if isinstance(value, partial):
+            state = self._rewired(value.func), self._rewired(value.args), self._rewired(value.keywords), vars(value)
+            value.__setstate__(state)  # type: ignore[attr-defined]
+        holder: Any = value if isinstance(value, dict | list) else getattr(value, "__dict__", {})
+        for key, item in list(enumerate(holder) if isinstance(holder, list) else holder.items()):
+            if (new := self._rewired(item)) is not item:
+                holder[key] = new
+        return value
+
+    def _reaches(self, value: Any, seen: set[int]) -> bool:
+        """Whether it leads to something that was copied. Anything else that a function uses stays shared."""
         if id(value) in seen:
             return False
         seen.add(id(value))
         if isinstance(value, FunctionType):
-            return any(self.reaches(each, seen) for each in _captured(value))
+            return any(self._reaches(each, seen) for each in _captured(value))
         if isinstance(value, BuiltinMethodType):
-            return id(value.__self__) in self.owned
-        if id(value) in self.owned and not isinstance(value, tuple):
-            return True
-        return isinstance(value, _CONTAINERS) and any(self.reaches(each, seen) for each in _inside(value))
+            return id(value.__self__) in self.memo
+        inside = _inside(value) if isinstance(value, _CONTAINERS) else ()
+        return id(value) in self.memo or any(self._reaches(each, seen) for each in inside)
 
-    def _begin(self, function: FunctionType) -> None:
-        cells = [
-            CellType() if any(self.reaches(value, set()) for value in _content(cell)) else cell
-            for cell in function.__closure__ or ()
-        ]
-        rebinds_globals = any(id(value) in self.owned for value in _global_parts(function).values())
-        scope = _Scope(function.__globals__) if rebinds_globals else function.__globals__
-        self.memo[id(function)] = twin = FunctionType(function.__code__, scope, closure=tuple(cells))
-        self.unfinished.append((function, twin))
-
-    def _finish(self, function: FunctionType, twin: FunctionType) -> None:
-        for old, new in zip(function.__closure__ or (), twin.__closure__ or (), strict=True):
-            if new is not old:
-                new.cell_contents = self._rebound(old.cell_contents)
+    def _function(self, function: FunctionType) -> FunctionType:
+        if id(function) in self.functions:
+            return self.functions[id(function)]
+        old = function.__closure__ or ()
+        cells = tuple(CellType() if self._reaches(_content(cell), set()) else cell for cell in old)
+        named = {name: value for name, value in _global_parts(function).items() if id(value) in self.memo}
+        scope = _Scope(function.__globals__) if named else function.__globals__
+        self.functions[id(function)] = twin = FunctionType(function.__code__, scope, closure=cells)
+        for shared, cell in zip(old, cells, strict=True):
+            if cell is not shared:
+                cell.cell_contents = self.copy(shared.cell_contents)
+        scope.update({name: self.memo[id(value)] for name, value in named.items()})
         twin.__defaults__ = tuple(map(self._rebound, function.__defaults__ or ()))
         twin.__kwdefaults__ = {name: self._rebound(value) for name, value in (function.__kwdefaults__ or {}).items()}
         vars(twin).update(vars(function))
-        for name, value in _global_parts(function).items():
-            if id(value) in self.owned:
-                twin.__globals__[name] = self._rebound(value)
+        return twin
 
     def _rebound(self, value: Any) -> Any:
-        if not self.reaches(value, set()):
-            return value
-        for part in _parts(value, set(self.owned)):
-            self._prepare(part)
-        return copy.deepcopy(value, self.memo)
-
-    def _equip(self, tensor: Tensor, twin: Tensor) -> None:
-        vars(twin).update({name: copy.deepcopy(value, self.memo) for name, value in vars(tensor).items()})
-        registers = twin.register_hook, twin.register_post_accumulate_grad_hook
-        for hooks, register in zip(_hooks(tensor), registers, strict=True):
-            for hook in hooks if twin.requires_grad else ():
-                register(copy.deepcopy(hook, self.memo))
+        return self.copy(value) if self._reaches(value, set()) else value
 
 
 class _Scope(dict[str, Any]):
@@ -128,13 +140,13 @@ class _Scope(dict[str, Any]):
         return self.outer[name]
 
 
-def _parts(thing: Any, seen: set[int]) -> Iterator[Any]:
-    """It, and all that it holds."""
+def _parts(thing: Any, seen: dict[int, Any]) -> Iterator[Any]:
+    """It and all that it holds, unless seen before."""
     waiting = [thing]
     while waiting:
         part = waiting.pop()
         if not isinstance(part, _CONSTANTS) and id(part) not in seen:
-            seen.add(id(part))
+            seen[id(part)] = part
             yield part
             waiting.extend(_inside(part))
 
@@ -152,8 +164,11 @@ def _inside(thing: Any) -> Iterable[Any]:
         return [*vars(thing).values(), *(hook for hooks in _hooks(thing) for hook in hooks)]
     if isinstance(thing, torch.jit.ScriptModule):
         return list(thing.parameters())
-    copies_itself = hasattr(type(thing), "__deepcopy__") and not isinstance(thing, nn.Module)
-    return () if copies_itself or isinstance(thing, FunctionType) else getattr(thing, "__dict__", {}).values()
+    return () if _copies_itself(thing) or isinstance(thing, FunctionType) else getattr(thing, "__dict__", {}).values()
+
+
+def _copies_itself(thing: Any) -> bool:
+    return hasattr(type(thing), "__deepcopy__") and not isinstance(thing, nn.Module)
 
 
 def _hooks(tensor: Tensor) -> list[list[Any]]:
@@ -161,15 +176,15 @@ def _hooks(tensor: Tensor) -> list[list[Any]]:
 
 
 def _captured(function: FunctionType) -> list[Any]:
-    enclosed = [value for cell in function.__closure__ or () for value in _content(cell)]
+    enclosed = map(_content, function.__closure__ or ())
     defaults = [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
     return [*enclosed, *defaults, *_global_parts(function).values()]
 
 
-def _content(cell: CellType) -> list[Any]:
+def _content(cell: CellType) -> Any:
     with suppress(ValueError):  # Its variable has not been set.
-        return [cell.cell_contents]
-    return []
+        return cell.cell_contents
+    return None
 
 
 def _global_parts(function: FunctionType) -> dict[str, Any]:

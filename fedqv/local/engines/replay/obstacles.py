@@ -1,14 +1,11 @@
 """Whether a replay of a model's recorded calls computes what the lightning engine would."""
 
-from collections.abc import Callable
-
 import torch
 from lightning import LightningModule
 from torch import nn
 
-from fedqv._internal.user_code.blame import one_line
 from fedqv.local.engines.replay.purity import impurity
-from fedqv.local.engines.replay.tracing import Trace, Untraceable, record
+from fedqv.local.engines.replay.tracing import Trace, Untraceable, obstacle_from, record
 from fedqv.local.engines.shared import own_copy
 from fedqv.local.settings import LocalSettings
 from fedqv.models.flat import trainable
@@ -34,17 +31,6 @@ def obstacle_to_replay(model: nn.Module, shape: tuple[int, ...], local: LocalSet
     if takes_only_integers(model, shape):
         return "the model takes integers"
     return obstacle_from(lambda: _try_out(model, shape, local.batch_size))
-
-
-def obstacle_from(trial: Callable[[], object]) -> str | None:
-    """The reason why the trial fails, if it does."""
-    try:
-        trial()
-    except Untraceable as reason:
-        return str(reason)
-    except Exception as error:  # The lightning engine will name the line, if it is the model's own fault.
-        return f"recording the model raised {one_line(error)}"
-    return None
 
 
 def trial_traces(model: nn.Module, shape: tuple[int, ...], count: int = 2) -> tuple[Trace, Trace]:

@@ -24,7 +24,7 @@ from lightning import LightningModule
 from torch import Tensor, nn
 
 from fedqv._internal.user_code.blame import is_library_file
-from fedqv.local.engines.replay.tracing import Untraceable
+from fedqv.local.engines.replay.tracing import Untraceable, obstacle_from
 
 _STOCK = ("torch.nn.", "torchvision.models.", "torchvision.ops.", "fedqv.models.")
 _BASES = {*LightningModule.__mro__}
@@ -55,11 +55,7 @@ def impurity(model: nn.Module) -> str | None:
     """
     if any(isinstance(module, torch.jit.ScriptModule) for module in model.modules()):
         return "the model is TorchScript"
-    try:
-        _Proof(model).complete()
-    except Untraceable as reason:
-        return str(reason)
-    return None
+    return obstacle_from(_Proof(model).complete)
 
 
 def is_stock(cls: type) -> bool:
@@ -107,7 +103,7 @@ class _Proof:
                 raise Untraceable(f"{cls.__name__} has its own {name}()")
             if is_code and (name in self.names or self._runs_unasked(cls, name, member)):
                 self._check_code(member, f"{cls.__name__}.{name}")
-            elif name in self.names and not all(name in vars(each) for each in self.holders if isinstance(each, cls)):
+            elif name in self.names and name not in getattr(cls, "__dataclass_fields__", ()):
                 raise Untraceable(f"the model reads the class attribute {cls.__name__}.{name}, which may change")
 
     def _runs_unasked(self, cls: type, name: str, member: Any) -> bool:
@@ -158,7 +154,9 @@ class _Proof:
         if isinstance(value, FunctionType) and not is_library_file(value.__code__.co_filename):
             self._check_code(value, value.__qualname__.rpartition("<locals>.")[2])
             return True
-        return isinstance(value, FunctionType) and value.__globals__["__name__"].startswith("torchvision.models.")
+        return isinstance(value, FunctionType) and value.__globals__.get("__name__", "").startswith(
+            "torchvision.models."
+        )
 
     def _check_code(self, member: Any, where: str) -> None:
         function = member.fget if isinstance(member, property) else getattr(member, "__func__", member)

@@ -11,6 +11,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_map_only
 
+from fedqv._internal.user_code.blame import one_line
 from fedqv.core.errors import ConfigError
 from fedqv.models.handling import main_logits
 
@@ -87,6 +88,17 @@ def record(model: nn.Module, x: Tensor) -> Trace:
     if recorder.refusal or not isinstance(end, Value):
         raise Untraceable(f"the model {recorder.refusal or 'ignores its input'}")
     return Trace(start, recorder.calls, end)
+
+
+def obstacle_from(trial: Callable[[], object]) -> str | None:
+    """The reason why the trial fails, if it does."""
+    try:
+        trial()
+    except Untraceable as reason:
+        return str(reason)
+    except Exception as error:  # The lightning engine will name the line, if it is the model's own fault.
+        return f"examining the model raised {one_line(error)}"
+    return None
 
 
 class _Operators(TorchDispatchMode):

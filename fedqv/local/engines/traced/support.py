@@ -3,7 +3,8 @@
 from torch import nn
 
 from fedqv.local.engines.replay import obstacle_to_replay
-from fedqv.local.engines.replay.obstacles import obstacle_from, trial_traces
+from fedqv.local.engines.replay.obstacles import trial_traces
+from fedqv.local.engines.replay.tracing import obstacle_from
 from fedqv.local.engines.traced.lowering import lower
 from fedqv.local.settings import LocalSettings
 
