@@ -62,10 +62,15 @@ def load_flat(model: nn.Module, flat: FlatModel) -> None:
             write(tensors, vector)
 
 
+def statistics(model: nn.Module) -> list[Tensor]:
+    """The floating buffers that parties send, without the parameters that count among them."""
+    return [buffer for buffer in model.buffers() if _is_sent(buffer) and is_floating(buffer)]
+
+
 def frozen(model: nn.Module) -> dict[str, Tensor]:
     """By name, the parameters that have no gradient and are not sent."""
     sent = set(map(id, _moving(model)))
-    dense = {name: each for name, each in model.named_parameters() if each.layout == torch.strided}
+    dense = {name: each for name, each in model.named_parameters() if _is_sent(each)}
     return {name: each for name, each in dense.items() if not each.requires_grad and id(each) not in sent}
 
 
@@ -107,12 +112,15 @@ def _real(tensor: Tensor) -> Tensor:
     return torch.view_as_real(tensor.detach()) if tensor.is_complex() else tensor.detach()
 
 
+def _is_sent(buffer: Tensor) -> bool:
+    """Not a sparse or quantised one, such as a graph's edges."""
+    return buffer.layout == torch.strided and not buffer.is_quantized
+
+
 def _moving(model: nn.Module) -> list[Tensor]:
     return [getattr(module, name) for module in model.modules() for name in vars(module).get(_MOVING, ())]
 
 
 def _parts(model: nn.Module) -> tuple[list[Tensor], list[Tensor], list[Tensor]]:
-    # A sparse or quantised buffer, such as a graph's edges, is not sent.
-    buffers = [each for each in (*model.buffers(), *_moving(model)) if each.layout == torch.strided]
-    buffers = [each for each in buffers if not each.is_quantized]
+    buffers = list(filter(_is_sent, (*model.buffers(), *_moving(model))))
     return trainable(model), list(filter(is_floating, buffers)), [each for each in buffers if not is_floating(each)]

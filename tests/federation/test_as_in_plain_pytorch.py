@@ -315,6 +315,11 @@ def test_the_last_layer_is_found_however_it_holds_its_weights(config, wrap):
     assert fit(config, model=model, aggregator=rule, rounds=1)[0].status == "finished"
 
 
+def test_a_rule_that_keeps_statistics_copes_with_weights_that_start_to_move(config):
+    rule = {"class_path": "BackdoorIndicator", "init_args": {"samples": 4, "epochs": 1}}
+    assert fit(config, model=LateAverage, aggregator=rule)[0].status == "finished"
+
+
 def test_a_rule_that_needs_the_last_layer_says_that_torchscript_hides_it():
     with pytest.raises(FedQVError, match="TorchScript"):
         run_with_features(scripted(), torch.zeros(2, 6))

@@ -15,7 +15,7 @@ from fedqv.aggregators.server import Server
 from fedqv.core.randomness import seeded_torch, stream, stream_key
 from fedqv.core.reports import Outcome, Reports
 from fedqv.core.samples import Samples
-from fedqv.models.flat import flatten, load_flat, trainable
+from fedqv.models.flat import flatten, join, statistics, trainable, write
 from fedqv.models.handling import logits_of
 from fedqv.voting import shares
 
@@ -77,7 +77,7 @@ class BackdoorIndicator(Aggregator):
             self._planted = 100 * (logits_of(model.eval(), x).argmax(dim=1) == y).double().mean().item()
         trained = flatten(model)
         diverged = not trained.parameters.isfinite().all()
-        self._statistics = None if diverged else trained.buffers
+        self._statistics = None if diverged else join(statistics(model), torch.float32)
         return torch.zeros_like(start) if diverged else trained.parameters - start
 
     @torch.no_grad()
@@ -88,7 +88,7 @@ class BackdoorIndicator(Aggregator):
         def best_accuracy(update: Tensor) -> Tensor:
             model = server.model(update)
             if self._statistics is not None:
-                load_flat(model, flatten(model)._replace(buffers=self._statistics))
+                write(statistics(model), self._statistics)
             right = logits_of(model, x).argmax(dim=1) == y
             return (y.bincount(right.double()) / y.bincount()).max()
 
