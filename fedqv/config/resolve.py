@@ -11,6 +11,7 @@ from torch import nn
 from fedqv._internal.arguments import RemembersArguments
 from fedqv._internal.user_code.fingerprint import state_digest
 from fedqv._internal.user_code.importing import import_class
+from fedqv._internal.user_code.rewinding import watch
 from fedqv.config.factories import as_class
 from fedqv.config.parts import CATALOGUES, FROM_DATA, PYTHON_OBJECT, Part, is_plain, parameters
 from fedqv.config.scalars import Quoted
@@ -43,6 +44,7 @@ def resolve_part(key: str, base: type, flat: Mapping[str, Any], unused: dict[str
     """The part at `key` of the flat settings. An argument that its class does not take is put into `unused`."""
     chosen = flat[key]
     cls = find_class(key, base, chosen)
+    watch(cls)  # Parsing builds it, which may change its module-level values.
     given = {name.removeprefix(f"{key}."): value for name, value in flat.items() if name.startswith(f"{key}.")}
     require(PYTHON_OBJECT not in given, f"{key} was a Python object with state of its own; pass it to fedqv.fit again")
     if isinstance(chosen, base):

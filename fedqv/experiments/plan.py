@@ -14,6 +14,7 @@ from fedqv._internal.memory import require_memory
 from fedqv._internal.user_code.fingerprint import FINGERPRINT
 from fedqv._internal.user_code.former_fingerprint import FORMER_FINGERPRINT
 from fedqv._internal.user_code.rewinding import undoable
+from fedqv._internal.user_code.travelling import ModuleValues
 from fedqv.aggregators.wrappers.base import rules_in
 from fedqv.attacks import PoisonedStatistics
 from fedqv.config.parse import to_config
@@ -23,15 +24,7 @@ from fedqv.data import DATASETS, Dataset, DataSettings, FederatedData, load_data
 from fedqv.experiments.grid import Cell
 from fedqv.experiments.idle_settings import idle_settings, warn_of_idle
 from fedqv.experiments.inputs import refuse_other_meanings
-from fedqv.experiments.recipe import (
-    RESULTS_VERSION,  # noqa: F401
-    WITHOUT_EFFECT,
-    all_parts,
-    code_digests,
-    digest,
-    plugins_of,
-    recipe,
-)
+from fedqv.experiments.recipe import all_parts, code_digests, digest, plugins_of, recipe
 from fedqv.experiments.store import CONFIG
 from fedqv.experiments.survey import ModelSurvey, engine_for  # noqa: F401  (a released name)
 from fedqv.federation.assembly import build_aggregator, check_parts
@@ -39,8 +32,6 @@ from fedqv.federation.wandb.account import is_logged_in
 from fedqv.federation.wandb.labels import Labels
 from fedqv.federation.warm_start import Weights
 from fedqv.local.engines.choice import EngineChoice
-
-_WITHOUT_EFFECT = WITHOUT_EFFECT
 
 
 @dataclass(frozen=True)
@@ -63,6 +54,7 @@ class Plan:
     """What its name covers beside the recipe, the engine and the data."""
     weights: Weights | None = field(default=None, repr=False, compare=False)
     """Those of `init_from`, or of a pretraining once it has run. They travel with the plan, for distant workers."""
+    module_values: ModuleValues = field(default_factory=ModuleValues, repr=False, compare=False)
 
     @property
     def settings(self) -> Settings:
@@ -117,7 +109,8 @@ def make_plans(cells: Sequence[Cell], remote_gpu: bool = False) -> list[Plan]:
     partitions: dict[str, str] = {}
     idle = []
     models = ModelSurvey()
-    with _steady_digests(cells), warnings.catch_warnings(record=True) as caught:
+    plugins = list({id(each): each for cell in cells for each in plugins_of(cell.settings)}.values())
+    with _steady_digests(plugins), warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)
         for cell in cells:
             data = cell.settings.data
@@ -142,7 +135,8 @@ def make_plans(cells: Sequence[Cell], remote_gpu: bool = False) -> list[Plan]:
         print(line, file=sys.stderr)
     for warning in {str(warning.message): warning for warning in caught}.values():
         warnings.warn(warning.message, stacklevel=2)
-    return list(plans.values())
+    module_values = ModuleValues(plugins)  # One for all, so that a grid pickles it once.
+    return [replace(plan, module_values=module_values) for plan in plans.values()]
 
 
 def readable_name(settings: Settings, data_name: str) -> str:
@@ -152,11 +146,10 @@ def readable_name(settings: Settings, data_name: str) -> str:
 
 
 @contextmanager
-def _steady_digests(cells: Sequence[Cell]) -> Iterator[None]:
+def _steady_digests(plugins: Sequence[Any]) -> Iterator[None]:
     """The checks run the plug-ins, which may change their module-level values. The digests are taken before that."""
-    plugins = {id(each): each for cell in cells for each in plugins_of(cell.settings)}
-    with undoable(plugins.values()), FINGERPRINT.remembering(), FORMER_FINGERPRINT.remembering():
-        for fingerprint, plugin in product((FINGERPRINT, FORMER_FINGERPRINT), plugins.values()):
+    with undoable(plugins), FINGERPRINT.remembering(), FORMER_FINGERPRINT.remembering():
+        for fingerprint, plugin in product((FINGERPRINT, FORMER_FINGERPRINT), plugins):
             fingerprint.code(plugin) if isinstance(plugin, type) else fingerprint.state(plugin)
         yield
 

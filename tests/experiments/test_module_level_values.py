@@ -5,12 +5,14 @@ import json
 import sys
 from pathlib import Path
 
+import cloudpickle
 import pytest
 
 from fedqv._internal.user_code import libraries
 from fedqv._internal.user_code.fingerprint import code_digest
 from fedqv._internal.user_code.sources import user_modules
-from tests.helpers import tables, tiny
+from fedqv.experiments.launch import plan_runs
+from tests.helpers import TINY, tables, tiny
 
 SOURCE = """
 import argparse, collections, dataclasses, functools, logging, random, sys, threading
@@ -141,6 +143,24 @@ def test_runs_that_change_module_level_values_keep_their_names_and_their_numbers
     rules.cache[1] = 0.0
     [edited] = tiny("runs", aggregator=rules.Rule, seed=1)
     assert edited.path != second.path
+
+
+def test_a_worker_that_imports_the_modules_afresh_gets_the_programs_values(load):
+    factor = "args.factor * knobs.scale() * TABLE['factor'] * Helper.table['factor']"
+    rules = load("args = Config()", factor)
+    rules.args.factor, rules.knobs.SCALE, rules.TABLE["factor"], rules.Helper.table = 2, 3, 5, {"factor": 7}
+    sent = cloudpickle.dumps(plan_runs([TINY], {"aggregator": rules.Rule}))
+    del sys.modules["rules"], sys.modules["knobs"]
+    cloudpickle.loads(sent)
+    assert sys.modules["rules"] is not rules
+    assert eval(factor, vars(sys.modules["rules"])) == 210
+
+
+def test_a_constructor_that_draws_from_a_module_level_generator_keeps_its_name(load):
+    rules = load("draws = random.Random(0)\nclass Drawn(Aggregator):\n    def __init__(self): self.x = draws.random()")
+    rules.Drawn.aggregate = rules.Rule.aggregate
+    [first], [again] = (plan_runs([TINY], {"aggregator": rules.Drawn}) for _ in range(2))
+    assert first.name == again.name
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from functools import cache
 from typing import Any
 
-from fedqv.experiments.recipe import OF_AN_ATTACK, WITHOUT_EFFECT, has_effect, is_under  # noqa: F401
+from fedqv.experiments.recipe import OF_AN_ATTACK, has_effect, is_under  # noqa: F401
 
 Settings = dict[str, str]
 
