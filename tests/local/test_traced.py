@@ -17,6 +17,7 @@ from fedqv.local.engines.choice import choose_engine
 from fedqv.local.engines.lightning import LightningEngine
 from fedqv.local.engines.replay.tracing import record
 from fedqv.local.engines.traced.engine import TracedEngine
+from fedqv.local.engines.traced.independence import Independence
 from fedqv.local.engines.traced.lowering import lower
 from fedqv.local.engines.traced.steps.replay import Replay
 from fedqv.local.settings import LocalSettings
@@ -231,10 +232,32 @@ def test_a_course_that_only_a_rare_batch_size_takes_falls_back_for_that_party(fo
     [
         lambda: dense(lambda m, x: m.last(m.first(x / len(x)))),
         lambda: nn.Sequential(nn.Softmax(dim=0), nn.Linear(4, CLASSES)),
+        lambda: dense(lambda m, x: m.last(m.first(x - x.mean(0)))),
+        lambda: dense(lambda m, x: m.last(m.first(x.T.reshape(len(x), 4)))),
+        lambda: nn.Sequential(nn.BatchNorm1d(4, track_running_stats=False), nn.Linear(4, CLASSES)),
     ],
 )
 def test_a_model_that_mixes_samples_is_evaluated_on_the_references_batches(make):
     assert_same_as_the_reference(make().double(), (4,))
+
+
+def own_network(m, x):
+    x = F.max_pool2d(F.relu(m.norm(m.conv(x))), 2)
+    return F.log_softmax(m.last(F.dropout(x.view(x.size(0), -1), 0.5, m.training)), dim=1)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: CNN((3, 16, 16), CLASSES),
+        lambda: McMahanCNN((3, 16, 16), CLASSES),
+        lambda: MLP((3, 16, 16), CLASSES),
+        lambda: ResNet18((3, 16, 16), CLASSES),
+        lambda: Lambda(own_network, conv=nn.Conv2d(3, 2, 3), norm=nn.BatchNorm2d(2), last=nn.Linear(98, CLASSES)),
+    ],
+)
+def test_ordinary_networks_are_known_to_keep_samples_apart(make):
+    assert Independence(make().eval()).holds(torch.zeros(1, 3, 16, 16), [1, 50, 250])
 
 
 def test_the_kernels_agree_with_narrow_vectors_and_stay_within_their_arrays():

@@ -167,7 +167,7 @@ class _Recorder(TorchFunctionMode):
         for tensor in altered:
             self.refuse_if(id(tensor) in self.state.keys() - self.buffers, "changes a tensor that is no buffer")
             if id(tensor) in self._bound:
-                aliases_state = tensor.untyped_storage().data_ptr() in self.state_memory
+                aliases_state = not tensor.is_meta and tensor.untyped_storage().data_ptr() in self.state_memory
                 self.refuse_if(aliases_state, "changes its state through a view")
                 before = self._bound[id(tensor)][2]
                 changed[before] = self.bind(tensor)

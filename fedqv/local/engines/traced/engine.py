@@ -11,7 +11,7 @@ from fedqv.local.engine import Job, Trained
 from fedqv.local.engines.lightning import LightningEngine
 from fedqv.local.engines.replay.tracing import Trace, Untraceable, record
 from fedqv.local.engines.shared import Batches, LocalTrainer, collect, own_copy
-from fedqv.local.engines.traced.inference import TracedPredictor
+from fedqv.local.engines.traced.inference import TracedPredictor, batch_sizes
 from fedqv.local.engines.traced.lowering import lower, packed_weights
 from fedqv.local.engines.traced.program import Program
 from fedqv.local.engines.traced.steps.base import Step
@@ -58,7 +58,7 @@ class TracedParty(LightningModule):
         if self.weights is None:  # From a size that no job decides, so that a row depends on its own job alone.
             _, steps, self._layout = self._lowered((2, *x.shape[1:]), x.dtype)
             self.weights = Weights(trainable(self.model), packed_weights(steps), self.local)
-        for size in filter(None, (min(used, self.local.batch_size), used % self.local.batch_size)):
+        for size in batch_sizes(used, self.local.batch_size):
             self._program(torch.Size((size, *x.shape[1:])), x.dtype)
 
     def _compile(self, shape: torch.Size, dtype: torch.dtype) -> Program:
@@ -76,7 +76,7 @@ class TracedParty(LightningModule):
 class TracedEngine:
     """Trains and evaluates an ordinary module on one CPU thread. `obstacle_to_tracing` says whether it can.
 
-    Where a rare size of batch cannot be replayed, the lightning engine takes that party or that evaluation.
+    The lightning engine takes a party whose size of batch cannot be replayed, and evaluations that may mix samples.
     """
 
     def __init__(self, model: nn.Module, local: LocalSettings) -> None:
