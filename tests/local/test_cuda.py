@@ -54,7 +54,7 @@ def test_both_engines_train_and_predict_as_the_cpu_does(seed):
 @pytest.mark.parametrize(
     ("network", "changes", "dtype"),
     [
-        (ResNet18, {}, torch.float64),
+        (ResNet18, {"drop_last": True}, torch.float64),  # BatchNorm on two samples would blow rounding errors up.
         (CNN, {}, torch.float64),
         (CNN, {"precision": "bf16-mixed"}, torch.float32),
         (MLP, {"weight_decay": 0.1, "proximal": 0.5}, torch.float32),
