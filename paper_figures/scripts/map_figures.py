@@ -71,7 +71,7 @@ def table1_beside_paper() -> Figure:
         columns = {
             each: experiment(*TABLE_1, protocol=each).where(data=data).on_shared_seeds() for each in IN_THE_PICTURE
         }
-        # On CIFAR-10 the first vote has only the one run that the protocols share.
+        # FedAvg's runs alone may be those of another protocol.
         columns = {each: runs for each, runs in columns.items() if runs.where(method="FedQV").measured}
         for method, shift in {"FedAvg": -0.2, "FedQV": 0.2}.items():
             y, color = np.arange(len(attacks)) + shift, method_style(method).color

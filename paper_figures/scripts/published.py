@@ -84,7 +84,7 @@ def table1_agreement() -> Table:
         numbers = [counts[AGREES], by_theirs, counts[INCONCLUSIVE] - by_theirs, sum(counts[v] for v in DIFFERING)]
         lines.append([PROTOCOL_NAMES[protocol], _seeds(findings).partition(" ")[2], *map(str, numbers)])
     header = ["Protocol", "Seeds", "Agree", "Inconclusive by the paper's errors", "Inconclusive by ours", "Differ"]
-    return Table(header, lines, name_columns=2)
+    return Table(header, list(dict.fromkeys(map(tuple, lines))), name_columns=2)
 
 
 def table1_by_attack() -> Table:
@@ -103,8 +103,11 @@ def table1_by_attack() -> Table:
 def table1_aim() -> str:
     findings = _judged("first_vote", range(5))
     share = consistent(findings) / len(findings)
+    differing = sum(finding.verdict in DIFFERING for finding in findings)
     return (
         f"Table 1 has {len(findings)} figures outside CIFAR-10 that we can judge. Under the authors' code of 2022, "
         f"with {_seeds(findings)}, {consistent(findings)} of them ({share:.0%}) agree with ours or are inconclusive by "
-        f"the paper's own errors. That {'meets' if share >= AIM else 'falls short of'} our aim of three quarters."
+        f"the paper's own errors. That {'meets' if share >= AIM else 'falls short of'} our aim of three quarters. "
+        f"Another {len(findings) - consistent(findings) - differing} are inconclusive because our seeds vary widely, "
+        f"and {differing} differ."
     )
