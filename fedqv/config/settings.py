@@ -86,7 +86,7 @@ class Settings:
     aggregator: Part = field(default_factory=lambda: Part(FedQV))
     attack: Part = field(default_factory=lambda: Part(NoAttack))
     privacy: PrivacySettings = field(default_factory=PrivacySettings)
-    engine: Literal["auto", "lightning", "fused", "traced", "graphed", "stacked"] = "auto"
+    engine: Literal["auto", "lightning", "fused", "traced", "graphed"] = "auto"
     accelerator: Literal["auto", "cpu", "cuda", "gpu"] = "auto"
     workers: int | None = None
     wandb: WandbSettings = field(default_factory=WandbSettings)

@@ -85,6 +85,8 @@ def _restored(
     checkpoint = read_checkpoint(folder / store.CHECKPOINT)
     config: dict[str, Any] = {key: value for key, value in run.config.items() if key in needed} | {"per_round": 1}
     config["model"].pop(PYTHON_OBJECT, None)  # Its state is in the checkpoint.
+    if config.get("engine") == "stacked":  # An earlier release's, which evaluated as this one does.
+        config["engine"] = "lightning"
     if given is not None:
         config["model"] = "mlp"  # A stand-in, so that the folder's own entry is not imported.
     if data_root is not None:

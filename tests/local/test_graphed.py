@@ -7,7 +7,10 @@ from hypothesis import strategies as st
 from torch import nn
 
 from fedqv.core.randomness import seeded_torch
+from fedqv.experiments.restoring import evaluate_saved
+from fedqv.experiments.store import Run
 from fedqv.local.engines.graphed.convolutions import SmallConvolutions
+from tests.helpers import tiny
 
 
 def pairs(low, high):
@@ -49,3 +52,11 @@ def test_a_small_convolution_is_a_product_with_torchs_values_and_gradients(image
 def test_any_other_stays_with_torch(options, shape):
     with seeded_torch(0):
         assert not assert_convolves_as_torch(nn.Conv2d(2, 4, 3, **options), shape)
+
+
+def test_a_run_of_the_engine_that_it_replaced_still_opens(tmp_path):
+    [run] = tiny(tmp_path, engine="lightning", rounds=1)
+    for file in run.path / "config.yaml", run.path / "manifest.json":
+        file.write_text(file.read_text().replace("lightning", "stacked", 1))
+    assert Run(run.path).config["engine"] == "stacked"
+    assert evaluate_saved(run.path)["loss"] == pytest.approx(run.metrics["loss"].item())

@@ -11,13 +11,13 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from importlib.metadata import version
 from pathlib import Path
 from queue import SimpleQueue
 from typing import NamedTuple
 
 from filelock import FileLock
 
+from fedqv import __version__
 from fedqv._internal.files import replacing
 from fedqv._internal.overriding import overriding
 from fedqv._internal.user_code.blame import one_line
@@ -58,7 +58,7 @@ class Message(NamedTuple):
 
 def release() -> str:
     """What driver and worker must agree on."""
-    return f"{version('fedqv')} (results version {RESULTS_VERSION})"
+    return f"{__version__} (results version {RESULTS_VERSION})"
 
 
 def train(job: Job, dataset: Dataset) -> Iterator[Message]:
