@@ -1,11 +1,8 @@
 """Federated learning under poisoning, on PyTorch Lightning."""
 
-import sys
 import time
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
-
-from fedqv._internal.aliases import MOVED, FormerPaths
 
 if TYPE_CHECKING:
     from fedqv.aggregators.base import Aggregator
@@ -14,13 +11,11 @@ if TYPE_CHECKING:
     from fedqv.core.reports import Outcome, Reports
     from fedqv.experiments.launch import fit
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["Aggregator", "Attack", "FedQVError", "Outcome", "Reports", "fit"]
 
 # A plug-in's file that is newer than this may have changed since the program imported it.
 _IMPORTED_AT = time.time()
-
-sys.meta_path.insert(0, FormerPaths)
 
 # Loaded on first use, so that `fedqv-cli --help` does not wait for torch.
 _HOMES = {
@@ -34,8 +29,6 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if f"fedqv.{name}" in MOVED:
-        return import_module(f"fedqv.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'fedqv' has no attribute {name!r}")
     return getattr(import_module(_HOMES[name]), name)

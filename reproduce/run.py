@@ -19,7 +19,7 @@ NAMES = sorted(config.stem for config in HERE.glob("*.yaml"))
 def missing_cells(name: str, options: argparse.Namespace) -> list[Cell]:
     results = [result for result in results_of(name, options.protocol) if _is_asked_for(result.cell, options)]
     missing = [result.cell for result in results if options.again or not result.measured]
-    cells = [cell for cell in missing if not _is_long(cell, name) or options.cifar10 or torch.cuda.is_available()]
+    cells = [cell for cell in missing if not _is_long(cell) or options.cifar10 or torch.cuda.is_available()]
     left_out = (
         f", {len(missing) - len(cells)} left out (an hour each on a core; add --cifar10)"
         if len(cells) < len(missing)
@@ -36,8 +36,8 @@ def _is_asked_for(cell: Cell, options: argparse.Namespace) -> bool:
     return has_seed and set(options.only) <= set(cell.coordinates.values())
 
 
-def _is_long(cell: Cell, name: str) -> bool:
-    return cell.settings.data.name == "cifar10" and not name.endswith("_reduced")
+def _is_long(cell: Cell) -> bool:
+    return cell.settings.data.name == "cifar10"
 
 
 def _placed(cell: Cell, name: str, options: argparse.Namespace) -> Cell:
