@@ -24,7 +24,7 @@ from fedqv.core.reports import Reports, similarity_scores
 from fedqv.core.samples import Samples
 from fedqv.core.screening import sound
 from fedqv.data import DataSettings, FederatedData
-from fedqv.experiments.manifest import hardware
+from fedqv.experiments.store.manifest import hardware
 from fedqv.local.engine import Job
 from fedqv.local.engines.fused.engine import FusedEngine
 from fedqv.local.settings import LocalSettings

@@ -9,7 +9,7 @@ import torch
 
 from benchmarks.aggregators import PARTIES, cpu_seconds, made_up_round
 from fedqv.aggregators import FedQV
-from fedqv.experiments.manifest import hardware
+from fedqv.experiments.store.manifest import hardware
 from fedqv.privacy import PrivacySettings, secure
 
 

@@ -23,7 +23,7 @@ from benchmarks.networks import bucketing_cnn, cifar_resnet, two_convolutions
 from fedqv import fit
 from fedqv.core.randomness import seeded_torch
 from fedqv.core.samples import Samples
-from fedqv.experiments.manifest import hardware
+from fedqv.experiments.store.manifest import hardware
 from fedqv.local.engine import Job
 from fedqv.local.engines.choice import EngineChoice
 from fedqv.local.engines.devices import arithmetic, resolve_accelerator

@@ -12,8 +12,8 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-from fedqv.experiments.manifest import hardware
-from fedqv.experiments.store import find_runs
+from fedqv.experiments.store.manifest import hardware
+from fedqv.experiments.store.run import find_runs
 
 CLI = [sys.executable, "-m", "fedqv"]
 

@@ -17,11 +17,11 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from benchmarks.networks import NETWORKS
+from fedqv._internal.allocator import reusing_memory
 from fedqv.core.randomness import seeded_torch
 from fedqv.core.samples import Samples
 from fedqv.data import DataSettings, FederatedData
-from fedqv.experiments.allocator import reusing_memory
-from fedqv.experiments.manifest import hardware
+from fedqv.experiments.store.manifest import hardware
 from fedqv.local.engine import Job
 from fedqv.local.engines.fused.engine import FusedEngine
 from fedqv.local.engines.lightning import LightningEngine

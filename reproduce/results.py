@@ -10,11 +10,11 @@ from typing import Any
 import pandas as pd
 
 from fedqv._internal.files import write_text
+from fedqv.config.grid import Cell, Config
 from fedqv.config.settings import Settings
-from fedqv.experiments.grid import Cell, Config
-from fedqv.experiments.plan import readable_name
-from fedqv.experiments.published.matching import expand_with_figures
-from fedqv.experiments.recipe import digest, recipe
+from fedqv.experiments.plan.planning import readable_name
+from fedqv.experiments.plan.published import expand_with_figures
+from fedqv.experiments.plan.recipe import digest, recipe
 from fedqv.experiments.store import Run
 
 HERE = Path(__file__).parent

@@ -6,10 +6,10 @@ from dataclasses import replace
 
 import torch
 
+from fedqv.config.grid import Cell
 from fedqv.core.errors import FedQVError, require, suggest
-from fedqv.experiments.grid import Cell
 from fedqv.experiments.launch import execute, finished_runs
-from fedqv.experiments.plan import make_plans
+from fedqv.experiments.plan.planning import make_plans
 from fedqv.experiments.store import Run
 from reproduce.results import HERE, PROTOCOLS, keep, protocols_of, results_of
 

@@ -4,13 +4,13 @@ import pandas as pd
 import pytest
 import yaml
 
+from fedqv.config.published.reading import read_published
 from fedqv.core.errors import ConfigError
-from fedqv.experiments.published.matching import expand_with_figures
-from fedqv.experiments.published.reading import read_published
+from fedqv.experiments.plan.published import expand_with_figures
 from fedqv.reporting.compare.published import Measurement, compare
-from fedqv.reporting.compare.published_table import conclusion, published_table
+from fedqv.reporting.compare.statistics import summarize
 from fedqv.reporting.compare.verdicts import verdict
-from fedqv.reporting.statistics import summarize
+from fedqv.reporting.render.published_table import conclusion, published_table
 from tests.helpers import TINY, tiny
 
 PLAIN = "attack,malicious,value,standard_error\nIPM,0.3,90.5,0.25\nALIE,0.1,70,\n"

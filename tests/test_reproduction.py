@@ -8,9 +8,9 @@ import pandas as pd
 import pytest
 
 from fedqv.aggregators import AGGREGATORS
+from fedqv.config.grid import Cell
 from fedqv.config.parse import parse_config
-from fedqv.experiments.grid import Cell
-from fedqv.reporting.statistics import summarize
+from fedqv.reporting.compare.statistics import summarize
 from paper_figures.scripts import __main__ as figures
 from paper_figures.scripts import measured
 from paper_figures.scripts.audited import Comparison

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from fedqv.cli.flags import split_flags
 from fedqv.cli.parsing import command_parser, parse
 from fedqv.experiments.launch import plan_runs
-from fedqv.reporting.workspace import build_workspace, outline, save_workspace
+from fedqv.tracking.workspace import build_workspace, outline, save_workspace
 
 
 def run(arguments: Sequence[str]) -> None:

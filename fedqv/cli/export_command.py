@@ -9,8 +9,8 @@ import torch
 from fedqv._internal.files import replacing, write_text
 from fedqv.cli.parsing import add_run_folder, command_parser, parse
 from fedqv.core.errors import require
-from fedqv.experiments import store
-from fedqv.experiments.restoring import FLAG, saved_model
+from fedqv.experiments.store import run as store
+from fedqv.experiments.store.load import FLAG, saved_model
 
 
 def run(arguments: Sequence[str]) -> None:

@@ -9,12 +9,12 @@ from jsonargparse import ArgumentParser
 from fedqv.cli.flags import split_flags
 from fedqv.cli.parsing import command_parser, parse
 from fedqv.cli.summary_table import print_summary
+from fedqv.config.grid import expand
 from fedqv.config.parse import DEFAULT_PARTS, PART_LISTS, PARTS, to_config
 from fedqv.config.settings import Settings
-from fedqv.experiments.cost import describe_cost
-from fedqv.experiments.grid import expand
 from fedqv.experiments.launch import execute, finished_runs, plan_runs
-from fedqv.experiments.store import Run
+from fedqv.experiments.plan.cost import describe_cost
+from fedqv.experiments.store.run import Run
 
 _SWITCHES = ("print_config", "dry_run", "force")
 _OPTIONS = ("config", "shard", "executor", "ray_address", "gpus_per_run")

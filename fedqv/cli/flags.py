@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from fedqv.config.files import parse_yaml, read_config
+from fedqv.config.merge import as_mapping, same_value
 from fedqv.config.parse import PART_LISTS, is_setting
 from fedqv.core.errors import ConfigError, nearest, require
-from fedqv.experiments.layers import as_mapping, same_value
 
 
 def split_flags(

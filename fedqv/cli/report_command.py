@@ -7,8 +7,8 @@ from pathlib import Path
 
 from fedqv.cli.parsing import command_parser, parse
 from fedqv.core.errors import require
-from fedqv.reporting.page.gallery import DEFAULT_MAPS
-from fedqv.reporting.page.writing import Choices, write_report
+from fedqv.reporting.render.gallery import DEFAULT_MAPS
+from fedqv.reporting.writing import Choices, write_report
 
 MOST_NOTES_PRINTED = 10
 

@@ -10,13 +10,13 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from fedqv.experiments.plan import Plan
-from fedqv.experiments.store import Run
-from fedqv.experiments.success_rates import shown_metrics
-from fedqv.federation.wandb.labels import LAST_ROUNDS
+from fedqv.experiments.plan.planning import Plan
+from fedqv.experiments.store.older.success_rates import shown_metrics
+from fedqv.experiments.store.run import Run
+from fedqv.reporting.collect.settings import flatten
 from fedqv.reporting.compare.published import Finding, Measurement, compare
-from fedqv.reporting.compare.published_table import conclusion, published_table
-from fedqv.reporting.page.settings import flatten
+from fedqv.reporting.render.published_table import conclusion, published_table
+from fedqv.tracking.labels import LAST_ROUNDS
 
 
 def print_summary(plans: Sequence[Plan], failures: Mapping[Path, str]) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from fedqv.cli.parsing import add_run_folder, command_parser, parse
-from fedqv.experiments.restoring import evaluate_saved
+from fedqv.experiments.store.load import evaluate_saved
 
 
 def run(arguments: Sequence[str]) -> None:

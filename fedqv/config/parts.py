@@ -12,8 +12,8 @@ from lightning.pytorch import callbacks, loggers
 from torch import nn
 from torchmetrics import Metric, classification
 
-from fedqv._internal.user_code.blame import blame
-from fedqv._internal.user_code.fingerprint import FINGERPRINT, Fingerprint, is_built_in, state_digest
+from fedqv._internal.plugins.blame import blame
+from fedqv._internal.plugins.fingerprint import FINGERPRINT, Fingerprint, is_built_in, state_digest
 from fedqv.aggregators import AGGREGATORS
 from fedqv.aggregators.base import Aggregator
 from fedqv.attacks import ATTACKS

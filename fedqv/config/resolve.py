@@ -9,9 +9,9 @@ from typing import Any
 from torch import nn
 
 from fedqv._internal.arguments import RemembersArguments
-from fedqv._internal.user_code.fingerprint import state_digest
-from fedqv._internal.user_code.importing import import_class
-from fedqv._internal.user_code.rewinding import watch
+from fedqv._internal.plugins.fingerprint import state_digest
+from fedqv._internal.plugins.importing import import_class
+from fedqv._internal.plugins.rewinding import watch
 from fedqv.config.factories import as_class
 from fedqv.config.parts import CATALOGUES, FROM_DATA, PYTHON_OBJECT, Part, is_plain, parameters
 from fedqv.config.scalars import Quoted

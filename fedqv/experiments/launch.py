@@ -9,26 +9,26 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
-from fedqv._internal.user_code.fingerprint import FINGERPRINT
-from fedqv._internal.user_code.rewinding import noting_changes, undoable
+from fedqv._internal.plugins.fingerprint import FINGERPRINT
+from fedqv._internal.plugins.rewinding import noting_changes, undoable
+from fedqv.config.grid import Config
+from fedqv.config.published.figures import keep_counterparts
 from fedqv.core.errors import ConfigError, FedQVError, StoreError, require, suggest
-from fedqv.experiments.continuing import borrow_checkpoints
 from fedqv.experiments.executors.local import run_locally
-from fedqv.experiments.grid import Config
-from fedqv.experiments.mending import mend_tables
-from fedqv.experiments.plan import Plan, make_plans
+from fedqv.experiments.plan.planning import Plan, make_plans
+from fedqv.experiments.plan.published import expand_with_figures
+from fedqv.experiments.plan.recipe import plugins_of
 from fedqv.experiments.pretraining import pretrained
 from fedqv.experiments.progress import ProgressDisplay
-from fedqv.experiments.provenance import warn_if_no_repeat
-from fedqv.experiments.published.figures import keep_counterparts
-from fedqv.experiments.published.matching import expand_with_figures
-from fedqv.experiments.recipe import plugins_of
-from fedqv.experiments.redoing import Redoing
 from fedqv.experiments.runner import Event
-from fedqv.experiments.store import Run
-from fedqv.experiments.sweeps import log_trial
-from fedqv.federation.assembly import assumptions
-from fedqv.federation.wandb.account import in_sweep
+from fedqv.experiments.store.force import Redoing
+from fedqv.experiments.store.repair import mend_tables
+from fedqv.experiments.store.resume import borrow_checkpoints
+from fedqv.experiments.store.run import Run
+from fedqv.experiments.store.sources import warn_if_no_repeat
+from fedqv.federation.build import assumptions
+from fedqv.tracking.account import in_sweep
+from fedqv.tracking.sweeps import log_trial
 
 EXECUTORS = ("local", "ray")
 

@@ -5,18 +5,18 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from fedqv._internal.user_code.rewinding import undoable
+from fedqv._internal.plugins.rewinding import undoable
 from fedqv.aggregators import FedAvg
 from fedqv.attacks import NoAttack
+from fedqv.config.grid import Cell
 from fedqv.config.parts import Part
 from fedqv.config.settings import Settings
 from fedqv.core.errors import StoreError
-from fedqv.experiments.grid import Cell
-from fedqv.experiments.plan import Plan, make_plans
-from fedqv.experiments.recipe import plugins_of, recipe
-from fedqv.experiments.redoing import Redoing
+from fedqv.experiments.plan.planning import Plan, make_plans
+from fedqv.experiments.plan.recipe import plugins_of, recipe
 from fedqv.experiments.runner import claim
-from fedqv.experiments.store import CHECKPOINT, MANIFEST, PRETRAINED, Run
+from fedqv.experiments.store.force import Redoing
+from fedqv.experiments.store.run import CHECKPOINT, MANIFEST, PRETRAINED, Run
 from fedqv.federation.adversary import Adversary
 from fedqv.federation.callbacks.checkpoints import read_checkpoint
 from fedqv.federation.warm_start import Weights, global_weights

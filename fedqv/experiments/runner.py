@@ -14,28 +14,28 @@ import yaml
 from filelock import FileLock, Timeout
 from threadpoolctl import threadpool_limits
 
+from fedqv._internal.allocator import reusing_memory
 from fedqv._internal.files import write_text
+from fedqv._internal.plugins.blame import blame, one_line
+from fedqv._internal.plugins.rewinding import undoable
 from fedqv._internal.trainers import make_trainer, run_trainer
-from fedqv._internal.user_code.blame import blame, one_line
-from fedqv._internal.user_code.rewinding import undoable
 from fedqv.core.errors import StoreError
 from fedqv.core.offload import offloading
 from fedqv.core.randomness import seeded_globals, stream_key
 from fedqv.data import Dataset, load_dataset
-from fedqv.experiments import store
-from fedqv.experiments.allocator import reusing_memory
-from fedqv.experiments.inputs import meanings
-from fedqv.experiments.manifest import describe_run
-from fedqv.experiments.plan import Plan
-from fedqv.experiments.provenance import copy_sources
-from fedqv.experiments.recipe import plugins_of
-from fedqv.federation.assembly import build_federation
+from fedqv.experiments.plan.planning import Plan
+from fedqv.experiments.plan.recipe import plugins_of
+from fedqv.experiments.store import run as store
+from fedqv.experiments.store.inputs import meanings
+from fedqv.experiments.store.manifest import describe_run
+from fedqv.experiments.store.sources import copy_sources
+from fedqv.federation.build import build_federation
 from fedqv.federation.callbacks.alarm import ScreeningAlarm
 from fedqv.federation.callbacks.checkpoints import Checkpointer, SafeCheckpointIO, read_checkpoint
 from fedqv.federation.callbacks.foresight import Foresight
 from fedqv.federation.callbacks.plugin_state import PluginState
 from fedqv.federation.callbacks.recorder import Recorder, as_csv
-from fedqv.federation.callbacks.tracking import WandbTracker
+from fedqv.tracking.tracker import WandbTracker
 
 
 class Event(NamedTuple):
@@ -152,7 +152,7 @@ def _train(plan: Plan, folder: Path, dataset: Dataset, notify: Notify, threads: 
 
 
 def _draw_votes(votes: pd.DataFrame) -> bytes | None:
-    from fedqv.reporting.vote_map import vote_maps_png
+    from fedqv._internal.plots.vote_map import vote_maps_png
 
     return vote_maps_png(votes) if votes["weight"].notna().any() else None
 

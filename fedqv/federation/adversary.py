@@ -8,8 +8,8 @@ from typing import Any, cast
 import torch
 from torch import Tensor
 
-from fedqv._internal.user_code.blame import blame
-from fedqv._internal.user_code.fingerprint import is_built_in
+from fedqv._internal.plugins.blame import blame
+from fedqv._internal.plugins.fingerprint import is_built_in
 from fedqv.aggregators.base import Aggregator
 from fedqv.attacks.adaptive.carrier import Carrier
 from fedqv.attacks.base import Attack, Knowledge, Scene

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torchmetrics import Metric
 
-from fedqv._internal.user_code.blame import blame
+from fedqv._internal.plugins.blame import blame
 from fedqv.config.parts import Part
 from fedqv.core.errors import PluginError, require
 

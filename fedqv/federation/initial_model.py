@@ -12,8 +12,8 @@ from lightning.pytorch.utilities.exceptions import MisconfigurationException
 from torch import Tensor, nn
 
 from fedqv._internal.memory import require_memory
-from fedqv._internal.user_code.blame import blame
-from fedqv._internal.user_code.fingerprint import is_built_in
+from fedqv._internal.plugins.blame import blame
+from fedqv._internal.plugins.fingerprint import is_built_in
 from fedqv.config.parts import Part
 from fedqv.config.settings import Settings
 from fedqv.core.errors import ConfigError, PluginError, require

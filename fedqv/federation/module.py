@@ -9,8 +9,8 @@ import torch
 from lightning import LightningModule
 from torch import Tensor, nn
 
-from fedqv._internal.user_code.blame import blame
-from fedqv._internal.user_code.fingerprint import is_built_in
+from fedqv._internal.plugins.blame import blame
+from fedqv._internal.plugins.fingerprint import is_built_in
 from fedqv.aggregators.base import Aggregator
 from fedqv.aggregators.server import Server
 from fedqv.aggregators.wrappers.base import prepare_broadcast

@@ -5,7 +5,7 @@ import warnings
 import torch
 from torch import Tensor
 
-from fedqv._internal.user_code.blame import blame
+from fedqv._internal.plugins.blame import blame
 from fedqv.attacks import Backdoor, TrainingAttack
 from fedqv.attacks.base import Trigger
 from fedqv.core.errors import PluginError, require

@@ -18,7 +18,7 @@ import torch
 from lightning import LightningModule
 from torch import Tensor, nn
 
-from fedqv._internal.user_code.sources import is_users
+from fedqv._internal.plugins.sources import is_users
 from fedqv.models.flat import same_values
 
 Attributes = dict[str, Any]

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from fedqv._internal.user_code.fingerprint import state_digest
+from fedqv._internal.plugins.fingerprint import state_digest
 from fedqv.aggregators.base import Aggregator
 from fedqv.aggregators.server import Server
 from fedqv.aggregators.wrappers.base import prepare_broadcast, rules_in

@@ -10,10 +10,10 @@ from lightning import Callback, Trainer
 
 from fedqv._internal.trainers import make_trainer, run_trainer
 from fedqv.attacks.base import Attack
+from fedqv.config.grid import expand
 from fedqv.core.errors import FedQVError
 from fedqv.data import load_dataset
-from fedqv.experiments.grid import expand
-from fedqv.federation.assembly import build_federation, check_parts
+from fedqv.federation.build import build_federation, check_parts
 from fedqv.local.engines.choice import EngineChoice
 
 _SMALL = {

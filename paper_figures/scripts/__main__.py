@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from fedqv._internal.files import write_text
-from fedqv.reporting.style import save, style
-from fedqv.reporting.tables import Table
+from fedqv._internal.plots.style import save, style
+from fedqv.reporting.render.tables import Table
 from paper_figures.scripts import audited, curve_figures, guarded, map_figures, published, tables
 from paper_figures.scripts.claims import checks_table, claims, overview
 from paper_figures.scripts.engines import reference_engine

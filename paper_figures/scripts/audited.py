@@ -3,8 +3,8 @@
 from collections import Counter
 from typing import NamedTuple
 
-from fedqv.reporting.statistics import paired_difference
-from fedqv.reporting.tables import Table
+from fedqv.reporting.compare.statistics import paired_difference
+from fedqv.reporting.render.tables import Table
 from paper_figures.scripts.measured import MOST_ASR, NOT_RUN, Runs, experiment
 
 ALLOWED_LOSS = {"No attack": 0.5, "Skewed": 2.0, "Long": 0.5}

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.stats import wilcoxon
 
-from fedqv.reporting.statistics import paired_difference
-from fedqv.reporting.tables import Table
+from fedqv.reporting.compare.statistics import paired_difference
+from fedqv.reporting.render.tables import Table
 from paper_figures.scripts.measured import NOT_RUN, PROTOCOL_NAMES, TABLE_1, Runs, experiment, studies
 
 HOLDS, PARTLY, FAILS = "holds", "partly", "does not hold"

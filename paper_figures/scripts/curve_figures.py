@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from fedqv.reporting.curves import draw_curve
-from fedqv.reporting.style import GREY, method_style
-from fedqv.reporting.vote_map import draw_vote_map
+from fedqv._internal.plots.style import GREY, method_style
+from fedqv._internal.plots.vote_map import draw_vote_map
+from fedqv.reporting.render.curves import draw_curve
 from paper_figures.scripts.claims import convergence_slope
 from paper_figures.scripts.measured import Runs, experiment, studies
 from paper_figures.scripts.panels import AXIS_NAMES, PERCENT, draw_methods, finish, mark_not_run, panels

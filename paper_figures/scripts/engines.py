@@ -2,8 +2,8 @@
 
 import math
 
-from fedqv.reporting.statistics import Summary, summarize
-from fedqv.reporting.tables import Table
+from fedqv.reporting.compare.statistics import Summary, summarize
+from fedqv.reporting.render.tables import Table
 from paper_figures.scripts.measured import NOT_RUN, experiment
 
 MEASURES = {"acc": "Accuracy", "asr": "ASR, with trigger"}

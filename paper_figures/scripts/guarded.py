@@ -1,6 +1,6 @@
 """GuardedFedQV without one of its steps, after a warm start, and on CIFAR-10."""
 
-from fedqv.reporting.tables import Table
+from fedqv.reporting.render.tables import Table
 from paper_figures.scripts.measured import MOST_ASR, NOT_RUN, Runs, experiment
 
 

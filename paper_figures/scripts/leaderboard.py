@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from matplotlib.figure import Figure
 
-from fedqv.reporting.tables import Table
+from fedqv.reporting.render.tables import Table
 from paper_figures.scripts.guarded import figures
 from paper_figures.scripts.measured import Runs, experiment
 from paper_figures.scripts.panels import draw_heat_map, finish, panels

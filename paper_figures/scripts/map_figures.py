@@ -6,8 +6,8 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
-from fedqv.reporting.compare.published_table import seeds_text
-from fedqv.reporting.style import BLACK, GREY, VERMILION, method_style
+from fedqv._internal.plots.style import BLACK, GREY, VERMILION, method_style
+from fedqv.reporting.render.published_table import seeds_text
 from paper_figures.scripts.measured import NOT_RUN, PROTOCOL_NAMES, TABLE_1, Runs, experiment
 from paper_figures.scripts.panels import AXIS_NAMES, PERCENT, draw_heat_map, finish, mark_not_run, panels
 

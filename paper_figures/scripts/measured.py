@@ -8,10 +8,10 @@ from typing import Any, Self
 
 import pandas as pd
 
-from fedqv.experiments.published.figures import Figure
+from fedqv.config.published.figures import Figure
 from fedqv.reporting.compare.published import Finding, Measurement, compare
-from fedqv.reporting.compare.published_table import seeds_text
-from fedqv.reporting.statistics import Summary, summarize
+from fedqv.reporting.compare.statistics import Summary, summarize
+from fedqv.reporting.render.published_table import seeds_text
 from reproduce.results import STUDIES, Result, protocols_of, results_of
 
 DATA_NAMES = {"mnist": "MNIST", "fashion-mnist": "Fashion-MNIST", "femnist": "FEMNIST", "cifar10": "CIFAR-10"}

@@ -2,7 +2,7 @@
 
 import math
 
-from fedqv.reporting.tables import Table
+from fedqv.reporting.render.tables import Table
 from paper_figures.scripts.measured import NOT_RUN, Runs, experiment
 
 

@@ -7,8 +7,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from fedqv.reporting.curves import draw_curve
-from fedqv.reporting.style import BLACK, GREY, add_legend
+from fedqv._internal.plots.style import BLACK, GREY, add_legend
+from fedqv.reporting.render.curves import draw_curve
 from paper_figures.scripts.measured import NOT_RUN, Runs
 
 AXIS_NAMES = {

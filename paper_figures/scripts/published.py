@@ -5,9 +5,9 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
 from fedqv.reporting.compare.published import Finding
-from fedqv.reporting.compare.published_table import published_table, seeds_text
 from fedqv.reporting.compare.verdicts import AGREES, DIFFERING, INCONCLUSIVE, NO_VERDICT, NOT_RUN, VERDICTS, is_vague
-from fedqv.reporting.tables import Table
+from fedqv.reporting.render.published_table import published_table, seeds_text
+from fedqv.reporting.render.tables import Table
 from paper_figures.scripts.measured import PROTOCOL_NAMES, TABLE_1, Runs, experiment
 from reproduce.results import protocols_of
 

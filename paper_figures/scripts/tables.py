@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 
-from fedqv.reporting.compare.published_table import figure_summary, measured_text
-from fedqv.reporting.statistics import Summary, summarize
-from fedqv.reporting.tables import Cell, Table
+from fedqv.reporting.compare.statistics import Summary, summarize
+from fedqv.reporting.render.published_table import figure_summary, measured_text
+from fedqv.reporting.render.tables import Cell, Table
 from paper_figures.scripts.guarded import figures
 from paper_figures.scripts.measured import NOT_RUN, PROTOCOL_NAMES, TABLE_1, Runs, experiment
 from paper_figures.scripts.published import table_runs

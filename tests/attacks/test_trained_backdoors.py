@@ -11,13 +11,13 @@ from torch import nn
 from fedqv import attacks
 from fedqv.aggregators import FedAvg
 from fedqv.attacks.backdoors._fitting import loss_toward
+from fedqv.config.grid import expand
 from fedqv.core.errors import ConfigError
 from fedqv.core.randomness import seeded_torch
 from fedqv.core.reports import Outcome
 from fedqv.core.samples import Samples
 from fedqv.data import load_dataset
-from fedqv.experiments.grid import expand
-from fedqv.federation.assembly import build_federation
+from fedqv.federation.build import build_federation
 from fedqv.local.engines.choice import EngineChoice
 from fedqv.models.flat import flatten, write
 from fedqv.testing import check_attack

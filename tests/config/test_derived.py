@@ -4,12 +4,12 @@ import yaml
 from fedqv import Aggregator, fit
 from fedqv.aggregators import AGGREGATORS, AssumesAttackers, FedQV, MultiKrum, TrimmedMean
 from fedqv.aggregators.wrappers.base import rules_in
+from fedqv.config.grid import expand
 from fedqv.config.parse import parse_config, to_config
 from fedqv.config.parts import parameters
-from fedqv.experiments.grid import expand
-from fedqv.experiments.plan import make_plans
-from fedqv.experiments.recipe import recipe
-from fedqv.federation.assembly import assumptions, build_aggregator
+from fedqv.experiments.plan.planning import make_plans
+from fedqv.experiments.plan.recipe import recipe
+from fedqv.federation.build import assumptions, build_aggregator
 from tests.federation.test_rounds import Normalised
 from tests.helpers import TINY, tables, tiny
 

@@ -2,9 +2,9 @@ from pathlib import Path
 
 import pytest
 
+from fedqv.config.grid import expand
 from fedqv.core.errors import ConfigError
-from fedqv.experiments.grid import expand
-from fedqv.experiments.recipe import recipe
+from fedqv.experiments.plan.recipe import recipe
 
 REPRODUCE = Path(__file__).parents[2] / "reproduce"
 TABLE1, OVERLAY = REPRODUCE / "table1_mnist.yaml", REPRODUCE / "protocols/as_released.yaml"

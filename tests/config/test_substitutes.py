@@ -1,7 +1,7 @@
 import pytest
 
+from fedqv.config.grid import expand
 from fedqv.core.errors import ConfigError
-from fedqv.experiments.grid import expand
 
 GRID = {
     "grid": {

@@ -10,7 +10,7 @@ import torch
 from torch import nn
 
 from fedqv.data import DataSettings, load_dataset
-from fedqv.experiments.store import Run, find_runs
+from fedqv.experiments.store.run import Run, find_runs
 from tests.data.helpers import refused
 from tests.helpers import tiny
 

@@ -8,9 +8,9 @@ from pathlib import Path
 import cloudpickle
 import pytest
 
-from fedqv._internal.user_code import libraries
-from fedqv._internal.user_code.fingerprint import code_digest
-from fedqv._internal.user_code.sources import user_modules
+from fedqv._internal.plugins import libraries
+from fedqv._internal.plugins.fingerprint import code_digest
+from fedqv._internal.plugins.sources import user_modules
 from fedqv.experiments.launch import plan_runs
 from tests.helpers import TINY, tables, tiny
 

@@ -5,8 +5,9 @@ import torch
 
 from fedqv import Aggregator, Attack
 from fedqv.attacks import Scaling
-from fedqv.experiments import continuing, store
 from fedqv.experiments.launch import plan_runs
+from fedqv.experiments.store import resume as continuing
+from fedqv.experiments.store import run as store
 from tests.helpers import TINY, tables, tiny
 
 

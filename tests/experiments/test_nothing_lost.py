@@ -10,7 +10,7 @@ import pytest
 from fedqv import Aggregator, fit
 from fedqv.core.errors import StoreError
 from fedqv.experiments.launch import RunsFailed
-from fedqv.experiments.store import Run, find_runs
+from fedqv.experiments.store.run import Run, find_runs
 from tests.helpers import start_cli, tables, tiny, wait_until
 
 VERSION_1 = Path(__file__).parent / "format_1"

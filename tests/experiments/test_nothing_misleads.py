@@ -12,7 +12,7 @@ from fedqv import Aggregator, Outcome, fit
 from fedqv.cli import main
 from fedqv.experiments import launch
 from fedqv.experiments.executors import local
-from fedqv.experiments.store import Run, find_runs
+from fedqv.experiments.store.run import Run, find_runs
 from tests.federation.test_own_models import Lit
 from tests.helpers import TINY, tables, tiny
 

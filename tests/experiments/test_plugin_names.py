@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from fedqv._internal import arguments
-from fedqv._internal.user_code import fingerprint
+from fedqv._internal.plugins import fingerprint
 from fedqv.experiments.launch import plan_runs
 
 SOURCE = '''

@@ -13,7 +13,7 @@ import torch
 from lightning import Callback
 
 from fedqv import Aggregator, Attack
-from fedqv._internal.user_code.packing import unpack
+from fedqv._internal.plugins.packing import unpack
 from fedqv.aggregators import FedQV
 from fedqv.experiments.launch import RunsFailed
 from tests.experiments.test_more_rounds import lengthen

@@ -18,8 +18,8 @@ from fedqv.config.parse import parse_config
 from fedqv.core.errors import FedQVError
 from fedqv.core.randomness import seeded_globals, seeded_torch, stream_key
 from fedqv.data import load_dataset
-from fedqv.experiments.restoring import evaluate_saved
-from fedqv.experiments.survey import ModelSurvey
+from fedqv.experiments.plan.model_checks import ModelSurvey
+from fedqv.experiments.store.load import evaluate_saved
 from fedqv.federation.initial_model import data_for
 from fedqv.federation.sampling import sample_parties
 from fedqv.local.engine import Job

@@ -10,7 +10,7 @@ from fedqv.attacks import ATTACKS
 from fedqv.core.errors import ConfigError
 from fedqv.core.samples import Samples
 from fedqv.experiments.store import Run
-from fedqv.experiments.success_rates import shown_metrics
+from fedqv.experiments.store.older.success_rates import shown_metrics
 from fedqv.federation.triggers import is_measurable
 from tests.helpers import tiny
 from tests.reporting.folders import Folder, part

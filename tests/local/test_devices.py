@@ -15,8 +15,8 @@ from fedqv.experiments.executors import gpus
 from fedqv.experiments.executors import local as workers
 from fedqv.experiments.executors.gpus import gpu_seats
 from fedqv.experiments.launch import plan_runs
-from fedqv.experiments.manifest import describe_run
 from fedqv.experiments.runner import Event
+from fedqv.experiments.store.manifest import describe_run
 from fedqv.local.engines import cards
 from fedqv.local.engines.cards import Card
 from fedqv.local.engines.choice import choose_engine

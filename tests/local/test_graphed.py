@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from torch import nn
 
 from fedqv.core.randomness import seeded_torch
-from fedqv.experiments.restoring import evaluate_saved
 from fedqv.experiments.store import Run
+from fedqv.experiments.store.load import evaluate_saved
 from fedqv.local.engines.graphed.convolutions import SmallConvolutions
 from tests.helpers import tiny
 

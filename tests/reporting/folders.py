@@ -8,9 +8,9 @@ from datetime import UTC, datetime
 import pandas as pd
 import yaml
 
-from fedqv.reporting.page.layout import lay_out
-from fedqv.reporting.page.records import read_records
-from fedqv.reporting.page.versions import settle_versions
+from fedqv.reporting.collect.layout import lay_out
+from fedqv.reporting.collect.records import read_records
+from fedqv.reporting.collect.versions import settle_versions
 
 START = 1_700_000_000
 

@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 
 from fedqv.cli import main
-from fedqv.reporting.page import gallery
+from fedqv.reporting.render import gallery
 from tests.reporting.folders import fedqv
 
 WITH_VOTES = {"attacker_weight": 0.25, "honest_budget": 29.0}

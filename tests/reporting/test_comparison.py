@@ -2,9 +2,9 @@ import math
 
 import pytest
 
-from fedqv.reporting.page.comparison import Comparison
-from fedqv.reporting.page.measures import Measure, metric_of
-from fedqv.reporting.tables import Cell
+from fedqv.reporting.collect.measures import Measure, metric_of
+from fedqv.reporting.compare.comparison import Comparison
+from fedqv.reporting.render.tables import Cell
 
 
 def compare(folder, column="acc", last=1, baseline=None):

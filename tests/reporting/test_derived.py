@@ -1,7 +1,7 @@
 import pytest
 
+from fedqv.config.grid import expand
 from fedqv.config.parse import to_config
-from fedqv.experiments.grid import expand
 from tests.reporting.folders import part
 
 SHARES = {

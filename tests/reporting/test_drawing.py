@@ -3,9 +3,9 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from fedqv.reporting.curves import draw_curve
-from fedqv.reporting.style import MOST_LINES, add_legend, method_style, method_styles, plain, save, style
-from fedqv.reporting.vote_map import draw_vote_map, vote_matrix
+from fedqv._internal.plots.style import MOST_LINES, add_legend, method_style, method_styles, plain, save, style
+from fedqv._internal.plots.vote_map import draw_vote_map, vote_matrix
+from fedqv.reporting.render.curves import draw_curve
 
 VOTES = pd.DataFrame(
     [(1, 0, 0, 0.0, 30), (1, 5, 1, 1.0, 20), (2, 3, 0, 1.0, 25), (3, 5, 1, 1.0, 10)],

@@ -5,9 +5,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fedqv.core.errors import ConfigError
-from fedqv.reporting.page.layout import lay_out
-from fedqv.reporting.page.records import Record
-from fedqv.reporting.page.settings import flatten
+from fedqv.reporting.collect.layout import lay_out
+from fedqv.reporting.collect.records import Record
+from fedqv.reporting.collect.settings import flatten
 from tests.reporting.folders import config_of, fedqv, part
 
 THREATS = {"Weak": ("MinMax", 0.1), "Strong": ("MinMax", 0.5), "Hidden": (part("Backdoor", target=5), 0.1)}

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
-from fedqv.reporting.statistics import paired_difference, summarize
+from fedqv.reporting.compare.statistics import paired_difference, summarize
 
 PAIRS = st.lists(st.tuples(st.integers(0, 10_000), st.integers(0, 10_000)), min_size=2, max_size=8)
 

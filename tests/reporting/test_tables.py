@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from fedqv.reporting.escaping import csv_text, latex_text, one_line
-from fedqv.reporting.tables import Cell, Table
+from fedqv.reporting.render.escaping import csv_text, latex_text, one_line
+from fedqv.reporting.render.tables import Cell, Table
 
 AWKWARD = st.text("ab1 .)\\`*_[](){}<>|&~$#+-=!\"',;\n\x1bé", min_size=1, max_size=12).filter(one_line)
 

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fedqv._internal.user_code.blame import blame
+from fedqv._internal.plugins.blame import blame
 from fedqv.core.errors import PluginError
 from fedqv.core.reports import Reports
 

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from fedqv._internal.user_code.importing import import_user_module
-from fedqv._internal.user_code.sources import user_modules
+from fedqv._internal.plugins.importing import import_user_module
+from fedqv._internal.plugins.sources import user_modules
 from fedqv.core.errors import DataError, FedQVError, suggest
 from fedqv.core.randomness import seeded_torch, stream_key
 from fedqv.data.dataset import Dataset

@@ -19,9 +19,9 @@ import torch
 
 from fedqv._internal.memory import memory_limit
 from fedqv.experiments.executors.gpus import gpu_seats, take_a_gpu
-from fedqv.experiments.plan import Plan
+from fedqv.experiments.plan.planning import Plan
 from fedqv.experiments.runner import Event, attempt, record_failure
-from fedqv.federation.wandb.account import import_wandb, resolve_mode
+from fedqv.tracking.account import import_wandb, resolve_mode
 
 Listener = Callable[[Plan, Event], None]
 

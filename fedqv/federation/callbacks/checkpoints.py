@@ -13,7 +13,7 @@ from lightning.pytorch.callbacks import Checkpoint
 from lightning.pytorch.plugins.io import TorchCheckpointIO
 
 from fedqv._internal.files import replacing
-from fedqv._internal.user_code.blame import blame
+from fedqv._internal.plugins.blame import blame
 from fedqv.core.errors import PluginError, StoreError
 
 # Saving waits until the rounds since the last save have taken this many times as long as that save did.

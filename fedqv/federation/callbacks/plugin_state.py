@@ -8,11 +8,11 @@ from typing import Any
 from lightning import Callback, LightningModule, Trainer
 from lightning.pytorch.loggers import Logger
 
-from fedqv._internal.user_code.contents import Contents
-from fedqv._internal.user_code.former_state import unsaved_state
-from fedqv._internal.user_code.packing import pack, unpack
-from fedqv._internal.user_code.sources import is_defined_by_user
-from fedqv._internal.user_code.surroundings import UNSET, Surroundings, Variable, is_code
+from fedqv._internal.plugins.contents import Contents
+from fedqv._internal.plugins.former_state import unsaved_state
+from fedqv._internal.plugins.packing import pack, unpack
+from fedqv._internal.plugins.sources import is_defined_by_user
+from fedqv._internal.plugins.surroundings import UNSET, Surroundings, Variable, is_code
 from fedqv.attacks.base import Attack
 from fedqv.federation.module import Federation
 

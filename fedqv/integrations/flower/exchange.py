@@ -7,7 +7,7 @@ from logging import INFO, getLogger
 from flwr.app import Error, Message
 from flwr.serverapp import Grid
 
-from fedqv._internal.user_code.blame import one_line
+from fedqv._internal.plugins.blame import one_line
 
 POLL_SECONDS = 1.0
 

@@ -13,7 +13,7 @@ from flwr.serverapp import Grid
 from flwr.serverapp.strategy import Result, Strategy
 from torch import Tensor, nn
 
-from fedqv._internal.user_code.blame import blame
+from fedqv._internal.plugins.blame import blame
 from fedqv.core.errors import ConfigError, PluginError, StoreError, require
 from fedqv.core.randomness import seeded_globals, stream, stream_key
 from fedqv.core.reports import Outcome, Reports

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from fedqv.experiments.published.figures import Counterpart, Figure
+from fedqv.config.published.figures import Counterpart, Figure
+from fedqv.reporting.compare.statistics import Summary, summarize
 from fedqv.reporting.compare.verdicts import NO_VERDICT, WIDE, verdict
-from fedqv.reporting.statistics import Summary, summarize
 
 STEADY_OVER = 10
 

@@ -2,7 +2,7 @@
 
 import math
 
-from fedqv.reporting.statistics import Summary
+from fedqv.reporting.compare.statistics import Summary
 
 SLACK, STANDARD_ERRORS, WIDE = 2.0, 2, 10.0
 

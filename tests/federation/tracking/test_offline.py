@@ -5,8 +5,8 @@ from lightning import Callback
 from lightning.pytorch.utilities import rank_zero_only
 
 from fedqv.experiments.launch import RunsFailed
-from fedqv.federation.wandb.account import is_logged_in, resolve_mode
-from fedqv.federation.wandb.labels import Labels
+from fedqv.tracking.account import is_logged_in, resolve_mode
+from fedqv.tracking.labels import Labels
 from tests.federation.tracking.offline_file import read_records
 from tests.helpers import tiny
 

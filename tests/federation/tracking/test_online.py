@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from fedqv.experiments.store import find_runs
+from fedqv.experiments.store.run import find_runs
 from tests.federation.tracking.server import Server
 from tests.helpers import TINY
 

@@ -11,17 +11,17 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from fedqv._internal.user_code.blame import one_line
+from fedqv._internal.plugins.blame import one_line
 from fedqv.core.errors import ConfigError, DataError, StoreError, require
 from fedqv.data import load_dataset
-from fedqv.experiments import store
 from fedqv.experiments.executors.local import RETRY_SECONDS, Listener, available_cores
 from fedqv.experiments.executors.ray.plugins import UserCode
 from fedqv.experiments.executors.ray.session import ray_session
 from fedqv.experiments.executors.ray.task import Files, Job, Message, read_files, release, train, write_files
-from fedqv.experiments.plan import Plan
+from fedqv.experiments.plan.planning import Plan
 from fedqv.experiments.runner import Event, claim, prepare_folder, record_failure
-from fedqv.federation.wandb.account import resolve_mode
+from fedqv.experiments.store import run as store
+from fedqv.tracking.account import resolve_mode
 
 # A run fails when this many workers have been lost under it.
 MAX_LOSSES = 3

@@ -16,10 +16,10 @@ from typing import Any
 
 import cloudpickle
 
-from fedqv._internal.user_code.blame import is_library_file, one_line
-from fedqv._internal.user_code.sources import imported_names
+from fedqv._internal.plugins.blame import is_library_file, one_line
+from fedqv._internal.plugins.sources import imported_names
 from fedqv.core.errors import PluginError
-from fedqv.experiments.plan import Plan
+from fedqv.experiments.plan.planning import Plan
 
 
 class UserCode:

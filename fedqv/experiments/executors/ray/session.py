@@ -16,7 +16,7 @@ from urllib.parse import urlsplit
 import torch
 
 from fedqv._internal.overriding import overriding
-from fedqv._internal.user_code.blame import one_line
+from fedqv._internal.plugins.blame import one_line
 from fedqv.core.errors import ConfigError, require
 
 CONNECT_SECONDS = 10

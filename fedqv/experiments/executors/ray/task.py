@@ -20,13 +20,13 @@ from filelock import FileLock
 from fedqv import __version__
 from fedqv._internal.files import replacing
 from fedqv._internal.overriding import overriding
-from fedqv._internal.user_code.blame import one_line
+from fedqv._internal.plugins.blame import one_line
 from fedqv.core.errors import require
 from fedqv.data import Dataset
-from fedqv.experiments import store
 from fedqv.experiments.executors.ray.plugins import importing_from
-from fedqv.experiments.recipe import RESULTS_VERSION
+from fedqv.experiments.plan.recipe import RESULTS_VERSION
 from fedqv.experiments.runner import Event, carry_out
+from fedqv.experiments.store import run as store
 
 # After its first checkpoint, a run sends one to the driver at most this often.
 SNAPSHOT_SECONDS = 30

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import torch
 
-from fedqv._internal.user_code.blame import one_line
+from fedqv._internal.plugins.blame import one_line
 
 
 class Uncapturable(Exception):

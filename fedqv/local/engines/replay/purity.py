@@ -23,7 +23,7 @@ import torch
 from lightning import LightningModule
 from torch import Tensor, nn
 
-from fedqv._internal.user_code.blame import is_library_file
+from fedqv._internal.plugins.blame import is_library_file
 from fedqv.local.engines.replay.tracing import Untraceable, obstacle_from
 
 _STOCK = ("torch.nn.", "torchvision.models.", "torchvision.ops.", "fedqv.models.")

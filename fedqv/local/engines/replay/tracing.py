@@ -11,7 +11,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_map_only
 
-from fedqv._internal.user_code.blame import one_line
+from fedqv._internal.plugins.blame import one_line
 from fedqv.core.errors import ConfigError
 from fedqv.models.handling import main_logits
 

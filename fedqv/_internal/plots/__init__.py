@@ -1,0 +1,1 @@
+"""What the figures of W&B and of reports have in common."""

@@ -1,0 +1,38 @@
+"""Settings that were given, and have no effect."""
+
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+
+from fedqv.config.parse import changed_settings
+from fedqv.config.settings import Settings
+from fedqv.data import DATASETS, Dataset
+from fedqv.experiments.plan.recipe import OF_AN_ATTACK
+
+_OF_A_TABLE = ("data.label_column", "data.party_column", "data.ignore_columns", "data.category_columns", "data.decimal")
+
+
+def idle_settings(settings: Settings, dataset: Dataset, partition: str, own_optimiser: bool) -> dict[str, str | None]:
+    """For each setting that is off its default, why it has no effect on this run, or None."""
+    path = Path(settings.data.name).expanduser()
+    own = settings.data.name not in DATASETS
+    cases = [
+        (own_optimiser, ("local.lr", "local.momentum"), "a LightningModule brings its own optimiser"),
+        (not settings.attacked, OF_AN_ATTACK, "there is no attack"),
+        (settings.attackers is not None, ("malicious",), "attackers lists them"),
+        (partition != "dirichlet", ("data.alpha",), f"the partition is {partition}"),
+        (dataset.test is not None, ("data.test_share",), "the data has its own test set"),
+        (dataset.validation is not None, ("data.validation",), "the data has its own validation set"),
+        (not (own and path.is_file() and path.suffix not in (".npz", ".json")), _OF_A_TABLE, "the data is no table"),
+        (not (own and path.is_dir()), ("data.image_size",), "the data is no image folder"),
+        (not settings.privacy.encrypted, ("privacy.min_voters",), "privacy.encrypted is off"),
+    ]
+    reasons = {key: reason for holds, keys, reason in reversed(cases) if holds for key in keys}
+    return {key: reasons.get(key) for key in changed_settings(settings)}
+
+
+def warn_of_idle(runs: Sequence[dict[str, str | None]]) -> None:
+    """A grid may well give a setting that only some of its cells use."""
+    used = {key for run in runs for key, reason in run.items() if reason is None}
+    for key, reason in {key: reason for run in runs for key, reason in run.items() if key not in used}.items():
+        warnings.warn(f"{key} has no effect, as {reason}", stacklevel=1)

@@ -1,0 +1,1 @@
+"""What the runs of earlier releases need in order to open."""

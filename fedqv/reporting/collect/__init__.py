@@ -1,0 +1,1 @@
+"""Sorting run folders into the cells of tables."""

@@ -1,0 +1,100 @@
+"""Sorting the runs into sheets of rows and columns. The runs of a cell differ in their seed alone."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from fedqv.reporting.collect.axes import Axis, choose_axes
+from fedqv.reporting.collect.labels import LabelledAxis, distinct_values, labelled_axes
+from fedqv.reporting.collect.names import made_unique, name_values
+from fedqv.reporting.collect.records import Record
+
+_FIRST = ("FedAvg", "NoAttack")
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """The runs that share every setting outside the rows and columns."""
+
+    title: str
+    rows: list[str]
+    columns: list[str]
+    cells: dict[tuple[str, str], list[Record]]
+
+    @property
+    def records(self) -> list[Record]:
+        return [record for cell in self.cells.values() for record in cell]
+
+    def records_in(self, row: str) -> list[Record]:
+        return [record for place, cell in self.cells.items() if place[0] == row for record in cell]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The runs, sorted into groups, rows and columns."""
+
+    sheets: list[Sheet]
+    """The one with the most finished runs comes first."""
+    row_heading: str
+    meanings: dict[str, str]
+    """For each name of a row, column or sheet, its values of the settings that vary."""
+
+
+def lay_out(records: Sequence[Record], rows: Sequence[str] = (), columns: Sequence[str] = ()) -> Layout:
+    """Sort the runs into tables whose cells differ in the seed alone."""
+    labelled = labelled_axes(records)
+    axes = choose_axes(records, labelled, rows, columns)
+    row_of, column_of = (_names(records, side, labelled, named=True) for side in (axes.rows, axes.columns))
+    title_of = _names(records, axes.titles, labelled, named=False)
+    cells: dict[str, dict[tuple[str, str], list[Record]]] = defaultdict(lambda: defaultdict(list))
+    for record in sorted(records, key=lambda record: record.seed):
+        cells[title_of[record]][row_of[record], column_of[record]].append(record)
+    row_order, column_order = _in_order(row_of, axes.rows), _in_order(column_of, axes.columns)
+    sheets = [_sheet(title, cells[title], row_order, column_order) for title in _in_order(title_of, axes.titles)]
+    sheets.sort(key=lambda sheet: -sum(record.finished for record in sheet.records))
+    meanings = _meanings(row_of, row_order, axes.rows) | _meanings(column_of, column_order, axes.columns)
+    meanings |= _meanings(title_of, [sheet.title for sheet in sheets], axes.titles)
+    return Layout(sheets, ", ".join(axis.name for axis in axes.rows), meanings)
+
+
+def _names(
+    records: Sequence[Record], axes: list[Axis], labelled: Sequence[LabelledAxis], named: bool
+) -> dict[Record, str]:
+    """A row or column says what it lacks; a title passes over it."""
+    by_axis = [name_values(records, axis.keys, labelled, always=axis.name if named else "") for axis in axes]
+    gaps = [f"no {axis.name}" if named else "" for axis in axes]
+    pieces = {record: tuple(names[record] for names in by_axis) for record in records}
+    joined = {
+        key: ", ".join(filter(None, (piece or gap for piece, gap in zip(key, gaps, strict=True)))) or "all runs"
+        for key in pieces.values()
+    }
+    unique = made_unique(joined)
+    return {record: unique[key] for record, key in pieces.items()}
+
+
+def _in_order(names: dict[Record, str], axes: list[Axis]) -> list[str]:
+    """The usual baselines first, whatever their labels; then by name, with numbers in order of size."""
+    keys = [key for axis in axes for key in axis.keys]
+    first = {name for record, name in names.items() if any(record.settings.get(key) in _FIRST for key in keys)}
+
+    def position(name: str) -> tuple[bool, list[float | str], str]:
+        pieces = re.split(r"(\d+(?:\.\d+)?(?:e[-+]\d+)?)", name.casefold())
+        return name not in first, [float(piece) if index % 2 else piece for index, piece in enumerate(pieces)], name
+
+    return sorted(set(names.values()), key=position)
+
+
+def _sheet(title: str, cells: dict[tuple[str, str], list[Record]], rows: list[str], columns: list[str]) -> Sheet:
+    own_rows, own_columns = {row for row, _ in cells}, {column for _, column in cells}
+    rows, columns = [row for row in rows if row in own_rows], [column for column in columns if column in own_columns]
+    ordered = {(row, column): cells[row, column] for row in rows for column in columns if (row, column) in cells}
+    return Sheet(title, rows, columns, ordered)
+
+
+def _meanings(names: dict[Record, str], order: Iterable[str], axes: list[Axis]) -> dict[str, str]:
+    values = distinct_values(record.settings for record in names)
+    varying = {key for axis in axes for key in axis.keys if len(values[key]) > 1}
+    examples = {name: record.settings for record, name in names.items()}
+    spelt = {name: [f"{key}={value}" for key, value in examples[name].items() if key in varying] for name in order}
+    return {name: ", ".join(settings) for name, settings in spelt.items() if settings}

@@ -1,0 +1,88 @@
+"""What a table measures: a column of metrics.csv, over some last rounds, and which way is better."""
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+from fedqv.core.errors import ConfigError, require, suggest
+from fedqv.core.persistence import ALIVE_FROM, OF_THE_WINDOW
+from fedqv.reporting.collect.records import Record
+
+Best = Literal["high", "low"]
+
+DEFAULT_METRICS = ("acc", "asr")
+DEFAULT_LAST = (1, 10)
+
+
+class Metric(NamedTuple):
+    """A column of metrics.csv, and how to show it."""
+
+    title: str
+    best: Best | None
+    digits: int
+
+
+_METRICS = {
+    "acc": Metric("Accuracy (%)", "high", 2),
+    "asr": Metric("Attack success rate (%)", "low", 2),
+    "asr_untriggered": Metric("Success rate without the trigger (%)", "low", 2),
+    "asr_unpoisoned": Metric("Success rate on the unpoisoned model (%)", "low", 2),
+    "asr_window_end": Metric("Attack success rate at the window's end (%)", "low", 2),
+    "asr_peak": Metric("Peak attack success rate (%)", "low", 2),
+    "lifespan": Metric(f"Lifespan: rounds after the window until the rate is below {ALIVE_FROM:g}%", "low", 1),
+    "loss": Metric("Test loss", "low", 3),
+    "train_loss": Metric("Training loss", "low", 3),
+    "attacker_weight": Metric("Attackers' weight", "low", 3),
+    "attackers_shut_out": Metric("Share of attackers shut out", "high", 3),
+    "honest_shut_out": Metric("Share of honest parties shut out", "low", 3),
+    "collapsed": Metric("Collapsed", "low", 2),
+    "empty": Metric("Rounds without a vote", "low", 2),
+}
+
+
+class Measure(NamedTuple):
+    """A metric over a number of last rounds."""
+
+    column: str
+    last: int
+    metric: Metric
+
+    def over(self, rounds: int) -> "Measure":
+        """For runs of at most so many rounds."""
+        return self._replace(last=max(1, min(self.last, rounds))) if rounds else self
+
+    @property
+    def title(self) -> str:
+        if self.column in OF_THE_WINDOW:
+            return self.metric.title
+        return f"{self.metric.title}, {'last round' if self.last == 1 else f'mean of the last {self.last} rounds'}"
+
+
+def metric_of(column: str, records: Sequence[Record] = ()) -> Metric:
+    """How a column is shown, whether it is built in, one of the runs' `metrics`, or a plug-in's."""
+    plain = column.removeprefix("val_")
+    if plain in _METRICS:
+        return _METRICS[plain]._replace(title=_METRICS[plain].title + " on the validation split" * (plain != column))
+    stated = {name: best for record in records for name, best in record.extra_metrics.items()}
+    return Metric(column, stated.get(plain) or stated.get(plain.rpartition("_")[0]), 3)
+
+
+def choose_measures(
+    records: Sequence[Record], columns: Sequence[str], last: Sequence[int], best: Best | None
+) -> list[Measure]:
+    """The measures that get a table."""
+    require(not best or len(columns) == 1, "--best applies to one metric; name it with --metric")
+    known = dict.fromkeys(column for record in records for column in record.metrics if column != "round")
+    of_the_window = OF_THE_WINDOW if any(record.persistence for record in records) else ()
+    for column in (column for column in columns if column not in of_the_window):
+        require(column not in OF_THE_WINDOW, f"--metric: {column} needs runs with attack_rounds and a success rate")
+        if known and column not in known:
+            raise ConfigError(f"--metric: no metrics.csv has a column of numbers '{column}'; {suggest(column, known)}")
+        valued = not known or any(record.has(column) for record in records)
+        require(valued, f"--metric: no run has a value for '{column}'; choose another")
+    usual = [*DEFAULT_METRICS, *(name for record in records for name in record.extra_metrics if name in known)]
+    metrics = {column: metric_of(column, records) for column in columns or [*usual, *of_the_window]}
+    return [
+        Measure(column, rounds, metric._replace(best=best or metric.best))
+        for column, metric in metrics.items()
+        for rounds in dict.fromkeys((1,) if column in of_the_window else last or DEFAULT_LAST)
+    ]

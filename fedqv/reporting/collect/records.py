@@ -1,0 +1,156 @@
+"""Reading the run folders. Whatever is wrong with one costs that run alone."""
+
+import os
+import re
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from fedqv.core.errors import StoreError
+from fedqv.core.persistence import OF_THE_WINDOW, Persistence, persistence
+from fedqv.experiments.store import run as store
+from fedqv.experiments.store.older.success_rates import shown_metrics
+from fedqv.reporting.collect.settings import Settings, flatten, provenance
+from fedqv.reporting.render.escaping import one_line
+
+# What a file with the right syntax and the wrong content can raise.
+UNUSABLE = (StoreError, OSError, ValueError, TypeError, KeyError, RecursionError)
+
+
+@dataclass(eq=False)
+class Record:
+    """What the report knows of one run."""
+
+    run: store.Run
+    name: str
+    seed: int
+    settings: Settings
+    time: float
+    """When it finished, or else when it was last started."""
+    status: str = "damaged"
+    """finished, failed, unfinished or damaged."""
+    reason: str = ""
+    labels: dict[str, str] = field(default_factory=dict)
+    metrics: pd.DataFrame = field(default_factory=pd.DataFrame)
+    extra_metrics: dict[str, Any] = field(default_factory=dict)
+    """Which way each of its `metrics` is better."""
+
+    @property
+    def finished(self) -> bool:
+        return self.status == "finished"
+
+    @cached_property
+    def collapsed(self) -> bool:
+        return self.finished and self.value("collapsed", 1) == 1
+
+    @cached_property
+    def stalls(self) -> list[str]:
+        with suppress(*UNUSABLE):  # A damaged votes.csv gets its own note.
+            return self.run.stalls if self.finished else []
+        return []
+
+    @property
+    def hash(self) -> str:
+        """The end of the folder's name, or all of it if it was renamed."""
+        found = re.search(r"-seed\d+-([0-9a-f]{10})", self.run.path.name)
+        return found[1] if found else self.run.path.name
+
+    @cached_property
+    def window(self) -> tuple[int, int] | None:
+        """The first and the last round of its attack, if `attack_rounds` is set."""
+        found = re.fullmatch(r"\[(\d+), (\d+)\]", self.settings.get("attack_rounds", ""))
+        return (int(found[1]), int(found[2])) if found else None
+
+    @cached_property
+    def persistence(self) -> Persistence | None:
+        return persistence(self.metrics["asr"].tolist(), *self.window) if self.window and self.has("asr") else None
+
+    def value(self, metric: str, last: int) -> float:
+        """The mean over those of the last rounds that have a value, or a figure of the attack window."""
+        if metric in OF_THE_WINDOW and metric not in self.metrics:
+            return float(getattr(self.persistence, metric, "nan"))
+        if metric not in self.metrics:
+            return float("nan")
+        known = [value for value in self.metrics[metric].to_numpy()[-last:].tolist() if not pd.isna(value)]
+        return sum(known) / len(known) if known else float("nan")
+
+    def has(self, metric: str) -> bool:
+        return metric in self.metrics and bool(self.metrics[metric].notna().any())
+
+
+def read_records(folder: Path) -> tuple[list[Record], list[str]]:
+    """The runs from oldest to newest, and a note on each folder that could not be read in full."""
+    records: list[Record] = []
+    notes: list[str] = []
+    try:
+        runs = store.find_runs(folder)
+        found = {run.path for run in runs}
+        without_config = {file.parent for file in store.files_below(folder, store.LABELS)} - found
+        runs += [store.Run(path) for path in sorted(without_config) if (path / store.METRICS).exists()]
+    except OSError as error:
+        raise StoreError(f"cannot read {folder}: {error.strerror}; give a folder that you may read") from error
+    for run in runs:
+        name = run.path.resolve().name if run.path == folder else run.path.relative_to(folder).as_posix()
+        try:
+            records.append(_read(run, name, notes))
+        except UNUSABLE as error:
+            notes.append(f"{name} is left out: {explain(error, run, store.CONFIG)}")
+    if not records:
+        cause = f"no readable runs ({notes[0]})" if notes else "no runs"
+        raise StoreError(f"{folder} holds {cause}; give the `out` folder of a `fedqv-cli fit` command")
+    return sorted(records, key=lambda record: record.time), notes
+
+
+def explain(error: Exception, run: store.Run, file: str) -> str:
+    """The cause without this machine's paths, since the page gets passed on."""
+    if not isinstance(error, StoreError):
+        return f"{file} is damaged"
+    return str(error).removeprefix(f"{run.path}{os.sep}").replace(f"{run.path} has", "it has", 1)
+
+
+def _read(run: store.Run, name: str, notes: list[str]) -> Record:
+    seed, settings = run.config["seed"], flatten(run.config)
+    if not isinstance(seed, int) or not {"aggregator", "attack", "data.name"} <= settings.keys():
+        raise ValueError("not the config of a run")
+    record = Record(run, name, seed, settings, (run.path / store.CONFIG).stat().st_mtime)
+    try:
+        record.labels = {str(axis): text for axis, label in run.labels.items() if (text := one_line(str(label)))}
+    except UNUSABLE:
+        notes.append(f"{name} is named by its settings: {store.LABELS} is damaged")
+    try:
+        _read_outcome(record)
+    except UNUSABLE as error:
+        record.status, record.reason = "damaged", explain(error, run, f"{store.METRICS} or {store.MANIFEST}")
+        record.metrics = pd.DataFrame()
+        notes.append(f"{name} is left out: {record.reason}")
+    return record
+
+
+def _read_outcome(record: Record) -> None:
+    run = record.run
+    record.status = run.status
+    if record.status == "failed":
+        record.reason = run.error or ""
+    elif (run.path / store.MANIFEST).exists():
+        record.settings |= provenance(run.manifest)
+        record.time = datetime.fromisoformat(run.manifest["finished"]).timestamp()
+        record.metrics = _checked(shown_metrics(run), run.manifest["rounds"])
+        record.extra_metrics = dict(run.manifest.get("metrics", {}))
+        if not record.finished:
+            raise StoreError(f"{store.VOTES} is missing or {store.MANIFEST} is damaged; run `fedqv-cli fit` again")
+    elif (run.path / store.METRICS).exists():
+        record.metrics = _checked(shown_metrics(run), len(run.metrics))
+
+
+def _checked(metrics: pd.DataFrame, rounds: int) -> pd.DataFrame:
+    """A file that was cut short would otherwise pass an early round off as the last."""
+    if metrics["round"].tolist() != list(range(1, rounds + 1)) or metrics["acc"].astype(float).isna().any():
+        raise ValueError("rounds are missing")
+    if "collapsed" in metrics and metrics["collapsed"].isna().any():
+        raise ValueError("a row is cut short")
+    return metrics.select_dtypes("number")

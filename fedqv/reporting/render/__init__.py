@@ -1,0 +1,1 @@
+"""Tables and figures, as HTML, LaTeX, Markdown, CSV and images."""
