@@ -5,9 +5,10 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from fedqv.config.files import parse_yaml, read_config
-from fedqv.config.merge import as_mapping, same_value
+from fedqv.config.grid.merge import as_mapping
 from fedqv.config.parse import PART_LISTS, is_setting
+from fedqv.config.values.words import same_value
+from fedqv.config.values.yaml_files import parse_yaml, read_config
 from fedqv.core.errors import ConfigError, nearest, require
 
 

@@ -12,11 +12,12 @@ from torchmetrics import Metric
 
 from fedqv.aggregators.base import Aggregator
 from fedqv.attacks.base import Attack
-from fedqv.config.derived import with_derived, without_idle
 from fedqv.config.parts import Part
-from fedqv.config.resolve import flatten, resolve_part
+from fedqv.config.parts.derived import with_derived, without_idle
+from fedqv.config.parts.resolve import resolve_part
 from fedqv.config.settings import Settings
-from fedqv.config.values import typed
+from fedqv.config.values.annotations import typed
+from fedqv.config.values.keys import dotted_keys
 from fedqv.core.errors import ConfigError, nearest, require
 from fedqv.core.turnout import Turnout
 from fedqv.data import DATASETS, load_dataset
@@ -94,7 +95,7 @@ def turnout_of(settings: Settings) -> Turnout:
 
 def parse_config(config: Mapping[str, Any]) -> Settings:
     """The settings in one mapping without a grid, such as a run's config.yaml."""
-    flat = flatten("", config)
+    flat = dotted_keys("", config)
     unused = {key: unknown_setting(key) for key in flat if not is_setting(key)}
     settings = parse_settings(flat, unused)
     _refuse(unused, flat)
@@ -121,7 +122,7 @@ def _part_list(key: str, flat: Mapping[str, Any]) -> tuple[Part, ...]:
     require(bool(listed) or not beside, f"{key} has arguments but no class; add class_path")
     parts = []
     for entry in listed:
-        entry_flat = flatten(key, entry) | beside
+        entry_flat = dotted_keys(key, entry) | beside
         require(key in entry_flat, f"each entry of {key} needs a class_path")
         unused: dict[str, str] = {}
         parts.append(resolve_part(key, PART_LISTS[key], entry_flat, unused))

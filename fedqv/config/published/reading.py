@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from fedqv._internal.text import encoding_of
-from fedqv.config.merge import same_value
 from fedqv.config.parse import is_setting, setting_hints
 from fedqv.config.published.figures import ANY, WORST, Figure
+from fedqv.config.values.words import same_value
 from fedqv.core.errors import ConfigError, nearest, require, suggest
 
 MAX_BYTES = 1024 * 1024

@@ -6,7 +6,7 @@ from typing import Any
 
 from fedqv.aggregators.base import Aggregator
 from fedqv.aggregators.wrappers.base import rules_in, share_turnout
-from fedqv.config.parts import Part, parameters
+from fedqv.config.parts.part import Part, parameters
 from fedqv.core.turnout import Turnout
 
 

@@ -5,8 +5,9 @@ from typing import Any
 
 from fedqv.config.parse import PARTS, parse_settings
 from fedqv.config.parts import Part
-from fedqv.config.resolve import find_class, flatten, resolve_part
+from fedqv.config.parts.resolve import find_class, resolve_part
 from fedqv.config.settings import Settings
+from fedqv.config.values.keys import dotted_keys
 from fedqv.core.errors import require, suggest
 
 Substitutes = dict[tuple[str, tuple[type, ...]], dict[str, Any]]
@@ -47,7 +48,7 @@ def _mapping(where: str, value: Any) -> Mapping[str, Any]:
 
 
 def _checked(where: str, key: str, substitute: Any) -> dict[str, Any]:
-    flat = flatten(key, substitute)
+    flat = dotted_keys(key, substitute)
     require(key in flat, f"{where} needs a class_path")
     unused: dict[str, str] = {}
     resolve_part(key, PARTS[key], flat, unused)

@@ -18,7 +18,7 @@ from fedqv.aggregators import AGGREGATORS
 from fedqv.aggregators.base import Aggregator
 from fedqv.attacks import ATTACKS
 from fedqv.attacks.base import Attack
-from fedqv.config.factories import Factory
+from fedqv.config.parts.factories import Factory
 from fedqv.core.errors import ConfigError
 from fedqv.models import MODELS
 from fedqv.models.handling import duplicate

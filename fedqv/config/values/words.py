@@ -40,3 +40,13 @@ def read_word(key: str, text: str, kinds: tuple[Any, ...]) -> Any:
     if not (untyped or float in kinds) and _MAYBE_THOUSANDS.fullmatch(word):
         require(False, f"{key}: {word} could be {float(word):g} or {word.replace('.', '')}; write it without a dot")
     return float(re.sub(r"\.(?=[in])", "", word.lower()))
+
+
+def same_value(first: Any, second: Any) -> bool:
+    """Equal as a user means it: a flag's text against a file's number, or a name in another spelling."""
+    if first is second:
+        return True
+    try:
+        return float(first) == float(second)
+    except (TypeError, ValueError):
+        return re.sub("[-_ ]", "", str(first)).lower() == re.sub("[-_ ]", "", str(second)).lower()

@@ -7,12 +7,12 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from fedqv.config.files import read_config
-from fedqv.config.merge import Layer, Stage, Variant, merge, split_config
-from fedqv.config.pins import pin
+from fedqv.config.grid.merge import Layer, Stage, Variant, merge, split_config
+from fedqv.config.grid.pins import pin
+from fedqv.config.grid.substitutes import Substitutes, parse_substituted
 from fedqv.config.published.figures import Counterpart
 from fedqv.config.settings import Settings
-from fedqv.config.substitutes import Substitutes, parse_substituted
+from fedqv.config.values.yaml_files import read_config
 from fedqv.core.errors import ConfigError, require
 
 MAX_CELLS = 10_000

@@ -9,7 +9,7 @@ from typing import Any, Literal, Union, get_args, get_origin
 import numpy as np
 from jsonargparse import ArgumentError, ArgumentParser
 
-from fedqv.config.scalars import read_word
+from fedqv.config.values.words import read_word
 from fedqv.core.errors import ConfigError, suggest
 
 _WORDS = {int: "a whole number", float: "a number", bool: "true or false", str: "text", type(None): "null"}

@@ -3,8 +3,9 @@
 from dataclasses import replace
 from typing import Any
 
-from fedqv.config.merge import Layer, Stage, Variant, same_value
+from fedqv.config.grid.merge import Layer, Stage, Variant
 from fedqv.config.parse import PARTS
+from fedqv.config.values.words import same_value
 from fedqv.core.errors import ConfigError, require, suggest
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import yaml
 
 from fedqv._internal.text import encoding_of
-from fedqv.config.scalars import Quoted
+from fedqv.config.values.words import Quoted
 from fedqv.core.errors import ConfigError, require
 
 MAX_BYTES = 256 * 1024

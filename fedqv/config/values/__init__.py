@@ -1,0 +1,1 @@
+"""From YAML and flags to values of the right type, by dotted key."""
