@@ -35,6 +35,8 @@ class Cell:
     """The settings that its sources give, as text by dotted key, before any substitute."""
     published: tuple[Counterpart, ...] = ()
     """The published figures that it measures."""
+    axes: dict[str, list[str]] = field(default_factory=dict)
+    """The grid's axes in order, each with the dotted settings that the cell's variant gives or substitutes."""
 
 
 def expand(configs: Sequence[Config], overrides: Mapping[str, Any] | None = None) -> list[Cell]:
@@ -52,7 +54,8 @@ def expand(configs: Sequence[Config], overrides: Mapping[str, Any] | None = None
         labels = {axis: variant.label for axis, variant in variants.items() if variant.label is not None}
         parts = {axis: {key.partition(".")[0] for key in variant.layer.values} for axis, variant in variants.items()}
         given = {key: _text(layer.values[key]) for key, layer in winners.items()}
-        cells.append(Cell(settings, coordinates, labels, parts, given))
+        axes = {axis: _settings_of(variant.layer) for axis, variant in variants.items()}
+        cells.append(Cell(settings, coordinates, labels, parts, given, axes=axes))
     if any(complaints.values()) and stages != sources:
         # A file's argument is not at fault just because a pin removed the cells that take it.
         for _, winners, substitutes in _combinations(sources[:-1]):
@@ -89,6 +92,10 @@ def _parse(
             earlier = complaints.get((layer, key)) or ""
             complaints[layer, key] = earlier if key in unused and "did you mean" in earlier else unused.get(key)
     return settings
+
+
+def _settings_of(layer: Layer) -> list[str]:
+    return sorted({key.replace("+", "") for key in layer.values} | {key for key, _ in layer.substitutes})
 
 
 def _coordinate(axis: str, variant: Variant, winners: dict[str, Layer]) -> str:
