@@ -58,6 +58,8 @@ class Aggregator(RemembersArguments, Callback):
     """Whether it reads `reports.server.data`, so that a run without `data.server_samples` is refused."""
     needs_every_party: bool = False
     """Whether `per_round` must equal `data.parties`."""
+    needs_trained_model: bool = False
+    """Whether it is meant to start from a trained model. It describes, and restricts nothing."""
     averages_buffers: bool | None = None
     """True to have buffers, such as BatchNorm statistics, averaged by the weights. Otherwise they take their median
     over all parties, which no one attacker can move far."""

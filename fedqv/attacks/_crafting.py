@@ -49,8 +49,8 @@ def rehearsed(knowledge: Knowledge, sent: Tensor, scores: Tensor, sizes: Tensor 
     return knowledge.probe(joined(own, usable(knowledge.benign)))
 
 
-class InformedAttack(Attack):
-    """Model poisoning that is crafted from known updates.
+class ModelPoisoning(Attack):
+    """An attack that is crafted from the updates that the attackers know.
 
     Args:
         knows: Whose updates the attackers see: the round's `benign` ones, or only their `own` clean ones.
@@ -61,6 +61,14 @@ class InformedAttack(Attack):
     def __init__(self, knows: Knows = "benign") -> None:
         require_choice("knows", knows, Knows)
         self.knows = knows
+
+    @property
+    def needs_honest_updates(self) -> bool:  # type: ignore[override]
+        return self.knows == "benign"
+
+
+class InformedAttack(ModelPoisoning):
+    """Model poisoning that is crafted from the honest updates where there are enough, and else from their own."""
 
     def craft(self, known: Tensor, are_benign: bool, knowledge: Knowledge) -> Tensor:
         """(attackers, d): the updates to send, given at least one finite known update."""

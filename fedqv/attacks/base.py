@@ -113,6 +113,12 @@ class Attack(RemembersArguments):
     """Set by a backdoor; the attack success rate is measured with it."""
     poisons_each_epoch: bool = False
     """True to have `poison_data` called anew for every local epoch, as a random augmentation would be."""
+    needs_honest_updates: bool = False
+    """Whether its threat model lets it read the updates in `knowledge.benign`. It describes, and restricts nothing."""
+    needs_copy_of_rule: bool = False
+    """Whether its threat model lets it call `knowledge.probe`. It describes, and restricts nothing."""
+    needs_model_with_buffers: ClassVar[bool] = False
+    """Whether it acts on buffers alone, so that a run whose model has none gets a warning."""
 
     def check(self, shape: tuple[int, ...], classes: int) -> None:
         """Raise ConfigError, before any training, if the attack makes no sense for samples of this shape."""

@@ -1,31 +1,40 @@
-"""What a built-in method needs, for `fedqv-cli list` and the manual."""
+"""What a method declares that it needs, for `fedqv-cli list`, the manual and the checks before training."""
 
-from fedqv import attacks
-from fedqv.aggregators import Aggregator, BackdoorIndicator
+import warnings
+
+from fedqv.aggregators import Aggregator
+from fedqv.attacks import Attack
 from fedqv.config.parts import parameters
-
-_SEE_HONEST_UPDATES = (attacks.Mimic, attacks.Camouflage)
-_KNOW_THE_RULE = (attacks.OptimisedALIE, attacks.OptimisedIPM, attacks.LayerCritical, attacks.Camouflage)
+from fedqv.config.settings import Settings
 
 
 def needs(cls: type) -> list[str]:
     """What a rule asks of the run, or what an attack assumes, with its default arguments.
 
-    >>> needs(attacks.OptimisedIPM)
+    >>> from fedqv.attacks import OptimisedIPM
+    >>> needs(OptimisedIPM)
     ['honest updates', 'a copy of the rule']
     """
-    part = cls()
-    if isinstance(part, Aggregator):
+    method = cls()
+    if isinstance(method, Aggregator):
         cases = {
-            "server data": part.needs_server_data or part.needs_server_update,
+            "server data": method.needs_server_data or method.needs_server_update,
             "a count of attackers": "f" in parameters(cls),
-            "every party in every round": part.needs_every_party,
-            "a trained model": cls is BackdoorIndicator,
+            "every party in every round": method.needs_every_party,
+            "a trained model": method.needs_trained_model,
         }
     else:
         cases = {
-            "honest updates": getattr(part, "knows", None) == "benign" or cls in _SEE_HONEST_UPDATES,
-            "a copy of the rule": cls in _KNOW_THE_RULE,
-            "a model with buffers": cls is attacks.PoisonedStatistics,
+            "honest updates": method.needs_honest_updates,
+            "a copy of the rule": method.needs_copy_of_rule,
+            "a model with buffers": method.needs_model_with_buffers,
         }
     return [need for need, holds in cases.items() if holds]
+
+
+def warn_of_unmet_needs(settings: Settings, has_buffers: bool) -> None:
+    """Warn of each attack, also inside another, that cannot work on the run's model."""
+    for part in settings.attack.parts:
+        if issubclass(part.cls, Attack) and part.cls.needs_model_with_buffers and not has_buffers:
+            message = f"{part.cls.__name__} has no effect, as {settings.model.class_path} has no buffers"
+            warnings.warn(message, stacklevel=1)

@@ -46,6 +46,7 @@ class BackdoorIndicator(Aggregator):
         [1.0, 1.0]
     """
 
+    needs_trained_model = True
     averages_buffers = False
 
     def __init__(

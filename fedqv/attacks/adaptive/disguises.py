@@ -63,6 +63,9 @@ class Camouflage(Carrier):
         tensor(5.)
     """
 
+    needs_honest_updates = True
+    needs_copy_of_rule = True
+
     def __init__(self, attack: Attack | None = None, forge_signs: bool = False) -> None:
         super().__init__(attack, default=Backdoor(share=0.5))
         self.forge_signs = forge_signs

@@ -43,6 +43,8 @@ class LayerCritical(TrainingAttack, Backdoor):
         tensor([2., 5.])
     """
 
+    needs_copy_of_rule = True
+
     def __init__(self, target: int = 5, tau: float = 0.95, strength: float = 0.5, rehearse: bool = True) -> None:
         super().__init__(target)
         self.tau, self.strength, self.rehearse = fraction("tau", tau), positive("strength", strength), rehearse

@@ -7,14 +7,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fedqv.attacks._crafting import Knows, from_every_attacker, require_choice, usable
-from fedqv.attacks.base import Attack, Knowledge
+from fedqv.attacks._crafting import Knows, ModelPoisoning, from_every_attacker, require_choice, usable
+from fedqv.attacks.base import Knowledge
 from fedqv.core import geometry
 
 Pick = Literal["krum", "trimmed_mean"]
 
 
-class NegatedModel(Attack):
+class NegatedModel(ModelPoisoning):
     """Sends minus a whole model, as the FedQV authors' code does for its Krum and Trim attacks.
 
     A robust rule makes one model m of the round's clean ones, the attackers' own included. All attackers send the
@@ -30,13 +30,10 @@ class NegatedModel(Attack):
         tensor([[-3.]])
     """
 
-    reports_clean_score = True
-
     def __init__(self, pick: Pick = "krum", knows: Knows = "benign") -> None:
         require_choice("pick", pick, Pick)
-        require_choice("knows", knows, Knows)
-        self.pick = pick
-        self.knows = knows
+        self.pick = pick  # Before `knows`: the order of attributes is in the name of a run that was given an instance.
+        super().__init__(knows)
 
     def poison_updates(self, knowledge: Knowledge) -> Tensor:
         seen = [usable(knowledge.own)] + ([usable(knowledge.benign)] if self.knows == "benign" else [])

@@ -13,6 +13,8 @@ _FIRST_STEP, _SHRINK = 10.0, 0.8
 
 
 class _Optimised(InformedAttack):
+    needs_copy_of_rule = True
+
     def __init__(self, knows: Knows = "benign", trials: int = 20) -> None:
         super().__init__(knows)
         self.trials = whole("trials", trials, least=2)

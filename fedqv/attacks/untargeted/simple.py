@@ -84,6 +84,8 @@ class PoisonedStatistics(Attack):
         tensor([[100., 100.]])
     """
 
+    needs_model_with_buffers = True
+
     def __init__(self, factor: float = 100.0) -> None:
         self.factor = positive("factor", factor)
 

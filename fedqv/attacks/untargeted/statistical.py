@@ -96,6 +96,7 @@ class Mimic(Attack):
     """
 
     reports_clean_score = True
+    needs_honest_updates = True
 
     def poison_updates(self, knowledge: Knowledge) -> Tensor:
         for reports in map(usable, (knowledge.benign, knowledge.own)):

@@ -50,18 +50,18 @@ def choose_engine(
     shape: tuple[int, ...],
     local: LocalSettings,
     remote_gpu: bool,
-    model: Callable[[], nn.Module] | None = None,
+    model: Callable[[], nn.Module],
 ) -> EngineChoice:
     """Resolve `auto`. A fast engine is taken only where it computes what the lightning engine would."""
     if engine in ("auto", "fused"):
-        obstacle = _obstacle_to_fusing(accelerator, stock_cnn, shape, local) or (model and _alteration(model()))
+        obstacle = _obstacle_to_fusing(accelerator, stock_cnn, shape, local) or _alteration(model())
         if obstacle is None:
             return EngineChoice("fused", "cpu", "the built-in cnn on 28×28 grey images, in 32-bit precision")
         _refuse(engine, obstacle)
     if engine == "traced" and accelerator not in ("auto", "cpu"):
         _refuse(engine, f"the accelerator is {accelerator}, not the CPU")
     device = "cpu" if engine == "traced" else resolve_accelerator(accelerator, remote_gpu)
-    if engine == "lightning" or model is None:
+    if engine == "lightning":
         return EngineChoice("lightning", device, AS_ASKED)
     if device == "cuda":
         fast, obstacle = "graphed", obstacle_to_graphs(model(), shape, local)
