@@ -13,7 +13,7 @@ from rich.table import Table
 from fedqv.experiments.plan.planning import Plan
 from fedqv.experiments.store.older.success_rates import shown_metrics
 from fedqv.experiments.store.run import Run
-from fedqv.reporting.collect.settings import flatten
+from fedqv.reporting.collect.settings import effective_settings
 from fedqv.reporting.compare.published import Finding, Measurement, compare
 from fedqv.reporting.render.published_table import conclusion, published_table
 from fedqv.tracking.labels import LAST_ROUNDS
@@ -34,7 +34,7 @@ def print_summary(plans: Sequence[Plan], failures: Mapping[Path, str]) -> None:
 
 def _measurement(plan: Plan, failures: Mapping[Path, str]) -> Measurement:
     metrics = pd.DataFrame() if plan.folder in failures else shown_metrics(Run(plan.folder))
-    return Measurement(plan.cell.published, plan.settings.seed, metrics, flatten(plan.config()))
+    return Measurement(plan.cell.published, plan.settings.seed, metrics, effective_settings(plan.config()))
 
 
 def _print_published(findings: Sequence[Finding], console: Console) -> None:

@@ -1,1 +1,4 @@
-"""Curves, vote maps, tables and the report. Nothing here imports torch."""
+"""The report: `collect` sorts runs into cells, `compare` judges them, `render` shows them, `writing` joins these.
+
+Importing any of them does not import torch.
+"""

@@ -4,6 +4,7 @@ import pytest
 
 from fedqv.reporting.collect.measures import Measure, metric_of
 from fedqv.reporting.compare.comparison import Comparison
+from fedqv.reporting.render.comparison_tables import differences_table, means_table
 from fedqv.reporting.render.tables import Cell
 
 
@@ -25,7 +26,7 @@ def grid(folder):
 
 
 def test_means_errors_best_and_worst_case(grid):
-    table = compare(grid).means_table()
+    table = means_table(compare(grid))
     assert table.header == ["aggregator", "NoAttack", "Backdoor", "Worst case"]
     assert shown(table) == {
         "FedAvg": ["*92.00 ± 1.15", "20.00 ± 5.77", "20.00 ± 5.77"],
@@ -34,7 +35,7 @@ def test_means_errors_best_and_worst_case(grid):
 
 
 def test_a_lower_attack_success_rate_is_better(grid):
-    assert shown(compare(grid, "asr").means_table()) == {
+    assert shown(means_table(compare(grid, "asr"))) == {
         "FedAvg": ["*8.00 ± 1.15", "80.00 ± 5.77", "80.00 ± 5.77"],
         "FedQV": ["10.00 ± 0.58", "*19.00 ± 6.35", "*19.00 ± 6.35"],
     }
@@ -43,16 +44,16 @@ def test_a_lower_attack_success_rate_is_better(grid):
 def test_a_collapsed_model_never_has_the_best_attack_success_rate(folder):
     folder.add("FedAvg", "Backdoor", acc=(10, 10), columns={"asr": [0, 0], "collapsed": [1, 1]})
     folder.add("FedQV", "Backdoor", acc=(90, 95))
-    assert shown(compare(folder, "asr").means_table()) == {"FedAvg": ["0.00 ‡"], "FedQV": ["*5.00"]}
+    assert shown(means_table(compare(folder, "asr"))) == {"FedAvg": ["0.00 ‡"], "FedQV": ["*5.00"]}
 
 
 def test_differences_are_paired(grid):
     # The differences under Backdoor are 60, 61 and 62, and t(0.975, 2) / √3 = 2.484.
-    assert shown(compare(grid).differences_table()) == {"FedQV": ["−2.00 [−4.48, +0.48]", "*+61.00 [+58.52, +63.48]"]}
+    assert shown(differences_table(compare(grid))) == {"FedQV": ["−2.00 [−4.48, +0.48]", "*+61.00 [+58.52, +63.48]"]}
 
 
 def test_a_column_may_be_the_baseline(grid):
-    table = compare(grid, baseline="NoAttack").differences_table()
+    table = differences_table(compare(grid, baseline="NoAttack"))
     assert table.header == ["aggregator", "Backdoor"]
     assert [cells[0].split()[0] for cells in shown(table).values()] == ["*−72.00", "−9.00"]
 
@@ -60,7 +61,7 @@ def test_a_column_may_be_the_baseline(grid):
 @pytest.mark.parametrize(("last", "expected"), [(1, "60.00"), (2, "45.00"), (10, "30.00")])
 def test_the_last_rounds(folder, last, expected):
     folder.add(acc=(0, 30, 60))
-    assert compare(folder, last=last).means_table().rows == [["FedAvg", Cell(expected)]]
+    assert means_table(compare(folder, last=last)).rows == [["FedAvg", Cell(expected)]]
 
 
 def test_bad_seeds_are_flagged_and_only_collapsed_ones_count(folder):
@@ -71,24 +72,24 @@ def test_bad_seeds_are_flagged_and_only_collapsed_ones_count(folder):
     folder.add("FedQV", seed=3, acc=(99,), status="unfinished")
     folder.add("Median", status="failed")
     comparison = compare(folder)
-    table = comparison.means_table()
+    table = means_table(comparison)
     assert shown(table) == {"FedAvg": ["*80.00 ± 0.00"], "FedQV": ["50.00 ± 40.00 (n=2) †‡"], "Median": ["failed †"]}
     assert table.notes[1].startswith("† Left out: seed 2 failed in FedQV / NoAttack; seed 3 unfinished in FedQV")
     assert table.notes[2] == "‡ Counted: seed 1 collapsed in FedQV / NoAttack."
-    assert shown(comparison.differences_table())["FedQV"] == ["−30.00 [−538.25, +478.25] †‡"]
+    assert shown(differences_table(comparison))["FedQV"] == ["−30.00 [−538.25, +478.25] †‡"]
 
 
 def test_a_seed_without_a_value_is_flagged(folder):
     for seed, loss in enumerate([1.0, math.nan]):
         folder.add(seed=seed, columns={"loss": loss})
-    table = compare(folder, "loss").means_table()
+    table = means_table(compare(folder, "loss"))
     assert shown(table) == {"FedAvg": ["1.000 †"]}
     assert "seed 1 without a value" in table.notes[1]
 
 
 def test_a_row_that_skips_a_column_does_not_win_the_worst_case(grid):
     grid.add_seeds("Median", "NoAttack", [99, 99, 99])
-    rows = shown(compare(grid).means_table())
+    rows = shown(means_table(compare(grid)))
     assert rows["Median"] == ["*99.00 ± 0.00", "–", "99.00 ± 0.00 (1 of 2)"]
     assert rows["FedQV"][2].startswith("*")
 
@@ -96,11 +97,11 @@ def test_a_row_that_skips_a_column_does_not_win_the_worst_case(grid):
 def test_figures_that_print_the_same_are_both_best(folder):
     folder.add("FedAvg", acc=(90.001,))
     folder.add("FedQV", acc=(90.002,))
-    assert shown(compare(folder).means_table()) == {"FedAvg": ["*90.00"], "FedQV": ["*90.00"]}
+    assert shown(means_table(compare(folder))) == {"FedAvg": ["*90.00"], "FedQV": ["*90.00"]}
 
 
 def test_a_metric_without_a_direction_has_no_best_or_worst(folder):
     for value, aggregator in enumerate(("FedAvg", "FedQV")):
         for attack in ("NoAttack", "Backdoor"):
             folder.add(aggregator, attack, columns={"mine": value})
-    assert shown(compare(folder, "mine").means_table()) == {"FedAvg": ["0.000"] * 2, "FedQV": ["1.000"] * 2}
+    assert shown(means_table(compare(folder, "mine"))) == {"FedAvg": ["0.000"] * 2, "FedQV": ["1.000"] * 2}

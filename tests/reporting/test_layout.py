@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from fedqv.core.errors import ConfigError
 from fedqv.reporting.collect.layout import lay_out
 from fedqv.reporting.collect.records import Record
-from fedqv.reporting.collect.settings import flatten
+from fedqv.reporting.collect.settings import effective_settings
 from tests.reporting.folders import config_of, fedqv, part
 
 THREATS = {"Weak": ("MinMax", 0.1), "Strong": ("MinMax", 0.5), "Hidden": (part("Backdoor", target=5), 0.1)}
@@ -202,7 +202,10 @@ SIDES = st.lists(st.sampled_from(["aggregator", "attack", "data", "rounds", "pri
 @settings(max_examples=150, deadline=None, derandomize=True)
 @given(st.lists(st.tuples(CONFIGS, LABELS), min_size=1, max_size=8), SIDES, st.integers(0, 2))
 def test_runs_share_a_cell_exactly_when_their_settings_are_equal(runs, names, split):
-    records = [Record(None, "", seed, flatten(config), 0, labels=labels) for seed, (config, labels) in enumerate(runs)]
+    records = [
+        Record(None, "", seed, effective_settings(config), 0, labels=labels)
+        for seed, (config, labels) in enumerate(runs)
+    ]
     cells = [cell for sheet in lay_out(records, names[:split], names[split:]).sheets for cell in sheet.cells.values()]
     assert sorted(record.seed for cell in cells for record in cell) == list(range(len(runs)))
     assert all(record.settings == cell[0].settings for cell in cells for record in cell)

@@ -8,10 +8,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from fedqv.reporting.render.escaping import csv_text, latex_text, one_line
+from fedqv.reporting.collect.text import printable
+from fedqv.reporting.render.escaping import csv_text, latex_text
 from fedqv.reporting.render.tables import Cell, Table
 
-AWKWARD = st.text("ab1 .)\\`*_[](){}<>|&~$#+-=!\"',;\n\x1bé", min_size=1, max_size=12).filter(one_line)
+AWKWARD = st.text("ab1 .)\\`*_[](){}<>|&~$#+-=!\"',;\n\x1bé", min_size=1, max_size=12).filter(printable)
 
 
 @settings(max_examples=150, deadline=None, derandomize=True)
@@ -19,16 +20,16 @@ AWKWARD = st.text("ab1 .)\\`*_[](){}<>|&~$#+-=!\"',;\n\x1bé", min_size=1, max_s
 def test_a_markdown_reader_gets_the_words_back(text):
     page = MarkdownIt().enable(["table", "strikethrough"]).render(Table([text], [[text]], text).markdown())
     found = re.findall(r"<(?:p|th|td)(?: [^>]*)?>([^<]*)</(?:p|th|td)>", page)
-    assert [html.unescape(words) for words in found] == [one_line(text)] * 3
+    assert [html.unescape(words) for words in found] == [printable(text)] * 3
 
 
 @settings(max_examples=50, deadline=None, derandomize=True)
 @given(AWKWARD)
 def test_html_and_csv_give_the_words_back(text):
     table = Table(["name", "more"], [[text, "x"]])
-    assert html.unescape(re.search(r'<td class="name">([^<>]*)</td>', table.html())[1]) == one_line(text)
+    assert html.unescape(re.search(r'<td class="name">([^<>]*)</td>', table.html())[1]) == printable(text)
     _, (first, second) = csv.reader(io.StringIO(table.csv()))
-    assert (first in (one_line(text), f"'{one_line(text)}"), second) == (True, "x")
+    assert (first in (printable(text), f"'{printable(text)}"), second) == (True, "x")
 
 
 @pytest.mark.parametrize("formula", ["=1+1", "+A1", "-A1", "@SUM(A1)", "\t=1", " =1", "-1+A1"])

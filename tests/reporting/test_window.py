@@ -3,7 +3,7 @@ from matplotlib.figure import Figure
 
 from fedqv._internal.plots.style import method_style
 from fedqv.cli import main
-from fedqv.reporting.render.figures import WINDOW, _draw_panel
+from fedqv.reporting.render.curve_panels import WINDOW, _draw_panel
 
 ATTACKED = {"attack": "Backdoor", "acc": [90] * 6, "settings": {"attack_rounds": [2, 3]}}
 

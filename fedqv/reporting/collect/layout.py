@@ -5,10 +5,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from fedqv.reporting.collect.axes import Axis, choose_axes
-from fedqv.reporting.collect.labels import LabelledAxis, distinct_values, labelled_axes
+from fedqv.reporting.collect.grid_axes import LabelledAxis, labelled_axes
 from fedqv.reporting.collect.names import made_unique, name_values
 from fedqv.reporting.collect.records import Record
+from fedqv.reporting.collect.settings import distinct_values
+from fedqv.reporting.collect.table_axes import Axis, choose_axes
 
 _FIRST = ("FedAvg", "NoAttack")
 

@@ -7,10 +7,11 @@ from pathlib import PureWindowsPath
 from typing import TypeVar
 
 from fedqv.config.published.figures import PROTOCOL
-from fedqv.reporting.collect.labels import LabelledAxis, distinct_values
+from fedqv.experiments.plan.recipe import is_under
+from fedqv.reporting.collect.grid_axes import LabelledAxis
 from fedqv.reporting.collect.records import Record
-from fedqv.reporting.collect.settings import NULL, ClassPath, Settings, is_under, parent_of
-from fedqv.reporting.render.escaping import one_line
+from fedqv.reporting.collect.settings import NULL, ClassPath, Settings, distinct_values, parent_of
+from fedqv.reporting.collect.text import printable
 
 # These read well without their key.
 _HEADS = ("data.name", "aggregator", "attack")
@@ -30,7 +31,7 @@ class _Value:
     @property
     def name(self) -> str:
         first, rest = self.words[:1], ", ".join([*self.words[1:], *self.details])
-        return one_line(f"{first[0]} ({rest})" if first and rest else "".join(first) + rest)
+        return printable(f"{first[0]} ({rest})" if first and rest else "".join(first) + rest)
 
 
 def name_values(

@@ -15,8 +15,8 @@ from fedqv.core.errors import StoreError
 from fedqv.core.persistence import OF_THE_WINDOW, Persistence, persistence
 from fedqv.experiments.store import run as store
 from fedqv.experiments.store.older.success_rates import shown_metrics
-from fedqv.reporting.collect.settings import Settings, flatten, provenance
-from fedqv.reporting.render.escaping import one_line
+from fedqv.reporting.collect.settings import Settings, effective_settings, provenance
+from fedqv.reporting.collect.text import printable
 
 # What a file with the right syntax and the wrong content can raise.
 UNUSABLE = (StoreError, OSError, ValueError, TypeError, KeyError, RecursionError)
@@ -114,12 +114,12 @@ def explain(error: Exception, run: store.Run, file: str) -> str:
 
 
 def _read(run: store.Run, name: str, notes: list[str]) -> Record:
-    seed, settings = run.config["seed"], flatten(run.config)
+    seed, settings = run.config["seed"], effective_settings(run.config)
     if not isinstance(seed, int) or not {"aggregator", "attack", "data.name"} <= settings.keys():
         raise ValueError("not the config of a run")
     record = Record(run, name, seed, settings, (run.path / store.CONFIG).stat().st_mtime)
     try:
-        record.labels = {str(axis): text for axis, label in run.labels.items() if (text := one_line(str(label)))}
+        record.labels = {str(axis): text for axis, label in run.labels.items() if (text := printable(str(label)))}
     except UNUSABLE:
         notes.append(f"{name} is named by its settings: {store.LABELS} is damaged")
     try:

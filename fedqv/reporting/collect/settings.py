@@ -2,11 +2,12 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
 from typing import Any
 
-from fedqv.experiments.plan.recipe import OF_AN_ATTACK, has_effect, is_under  # noqa: F401
+from fedqv.experiments.plan.recipe import OF_AN_ATTACK, has_effect
 
 Settings = dict[str, str]
 
@@ -20,10 +21,11 @@ class ClassPath(str):
     """The value of a setting that names a class. Its arguments are the keys below it."""
 
 
-def flatten(config: Mapping[str, Any]) -> Settings:
+def effective_settings(config: Mapping[str, Any]) -> Settings:
     """Without the seed and whatever has no effect. A setting that this module does not know counts.
 
-    >>> flatten({"seed": 1, "malicious": 0.3, "attack": {"class_path": "Gaussian", "init_args": {"std": 1.0}}})
+    >>> attack = {"class_path": "Gaussian", "init_args": {"std": 1.0}}
+    >>> effective_settings({"seed": 1, "malicious": 0.3, "attack": attack})
     {'malicious': '0.3', 'attack': 'Gaussian', 'attack.std': '1'}
     """
     settings = dict(_leaves(config, ""))
@@ -61,6 +63,15 @@ def provenance(manifest: Mapping[str, Any]) -> Settings:
     if isinstance(code := manifest.get("code"), Mapping):
         found |= {f"{part}.code": digest for part, digest in code.items()}
     return {key: str(value)[:10] for key, value in found.items() if value is not None}
+
+
+def distinct_values(settings: Iterable[Mapping[str, str]]) -> dict[str, set[str]]:
+    """Each setting's values, among the runs that have it."""
+    values = defaultdict(set)
+    for each in settings:
+        for key, value in each.items():
+            values[key].add(value)
+    return dict(values)
 
 
 def parent_of(key: str) -> str:

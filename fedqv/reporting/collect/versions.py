@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from fedqv.experiments.plan.recipe import BY_CONTENT, is_path
-from fedqv.reporting.collect.derived import merge_derived
+from fedqv.reporting.collect.derived_arguments import merge_derived
 from fedqv.reporting.collect.records import Record
 from fedqv.reporting.collect.settings import add_newer_settings, parent_of, provenance
 

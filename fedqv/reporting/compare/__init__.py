@@ -1,1 +1,1 @@
-"""Judging measured figures against published ones."""
+"""Statistics over seeds, the best of rivals, and verdicts on published figures."""

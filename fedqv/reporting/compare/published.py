@@ -8,7 +8,9 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from fedqv.config.published.figures import Counterpart, Figure
+from fedqv.config.published.figures import PUBLISHED, Counterpart, Figure, read_counterparts
+from fedqv.core.errors import StoreError
+from fedqv.reporting.collect.records import Record, explain
 from fedqv.reporting.compare.statistics import Summary, summarize
 from fedqv.reporting.compare.verdicts import NO_VERDICT, WIDE, verdict
 
@@ -51,6 +53,18 @@ class Finding:
 
 
 _Entry = tuple[Counterpart, Measurement]
+
+
+def measurements_of(records: Iterable[Record]) -> tuple[list[Measurement], list[str]]:
+    """The runs with the figures that their folders keep, and a note on each run whose figures cannot be read."""
+    measurements, notes = [], []
+    for record in records:
+        metrics = record.metrics if record.finished else pd.DataFrame()
+        try:
+            measurements.append(Measurement(read_counterparts(record.run.path), record.seed, metrics, record.settings))
+        except StoreError as error:
+            notes.append(f"{record.name} is not compared with the paper: {explain(error, record.run, PUBLISHED)}")
+    return measurements, notes
 
 
 def compare(measurements: Iterable[Measurement]) -> dict[str, list[Finding]]:

@@ -1,9 +1,9 @@
 """Keeping a user's words as text in each format."""
 
 import re
-import unicodedata
 
 from fedqv._internal.text import no_formula
+from fedqv.reporting.collect.text import printable
 
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 
@@ -24,26 +24,20 @@ _LATEX = str.maketrans(
 )
 
 
-def one_line(text: str) -> str:
-    """Without line breaks, a terminal's control codes, or code points that no file can hold."""
-    visible = (" " if unicodedata.category(character) in ("Cc", "Cs") else character for character in text)
-    return " ".join("".join(visible).split())
-
-
 def markdown_text(text: str, starts_line: bool = False) -> str:
     """Backslashes before what could be markup. An underscore inside a word is none."""
-    escaped = re.sub(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", one_line(text))
+    escaped = re.sub(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", printable(text))
     return re.sub(r"^(\d+(?=[.)])|(?=[#+=-]))", r"\1\\", escaped) if starts_line else escaped
 
 
 def latex_text(text: str) -> str:
     """Greek letters and common signs become commands. Other scripts are left for XeLaTeX or LuaLaTeX."""
-    return re.sub(r"-(?=-)", "-\0", one_line(text)).translate(_LATEX).replace("\0", "{}")
+    return re.sub(r"-(?=-)", "-\0", printable(text)).translate(_LATEX).replace("\0", "{}")
 
 
 def csv_text(text: str) -> str:
     """An apostrophe before what a spreadsheet would run as a formula. Numbers stay numbers."""
-    text = one_line(text)
+    text = printable(text)
     if _NUMBER.fullmatch(with_hyphen := text.replace("−", "-")):
         return with_hyphen
     return no_formula(text)

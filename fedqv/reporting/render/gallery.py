@@ -9,7 +9,7 @@ from fedqv._internal.plots.vote_map import vote_maps_png
 from fedqv.experiments.store import run as store
 from fedqv.reporting.collect.layout import Sheet
 from fedqv.reporting.collect.records import UNUSABLE, Record, explain
-from fedqv.reporting.render.figures import curves_pdf, curves_png, panels_of
+from fedqv.reporting.render.curve_panels import curves_pdf, curves_png, panels_of
 
 DEFAULT_MAPS = 24
 MOST_PANELS_IN_A_FIGURE = 24

@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 from fedqv.config.published.figures import Figure
 from fedqv.reporting.compare.published import STEADY_OVER, Finding
@@ -39,6 +40,12 @@ def published_table(findings: Sequence[Finding]) -> Table:
         shared
     )
     return Table(header, lines, caption, _notes(findings), name_columns=len(varying), together=2)
+
+
+def concluded_table(findings: Sequence[Finding]) -> Table:
+    """`published_table`, with the conclusion as its last notes."""
+    table = published_table(findings)
+    return replace(table, notes=[*table.notes, *conclusion(findings)])
 
 
 def conclusion(findings: Sequence[Finding]) -> list[str]:

@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from fedqv._internal.files import write_text
-from fedqv.reporting.render.escaping import csv_text, latex_text, markdown_text, one_line
+from fedqv.reporting.collect.text import printable
+from fedqv.reporting.render.escaping import csv_text, latex_text, markdown_text
 
 # About what a line of an article holds, at full size and shrunk by up to a third.
 _LINE, _SHRUNKEN_LINE = 66, 105
@@ -61,9 +62,9 @@ class Table:
 
     def text(self) -> str:
         """For a terminal. A star stands for bold."""
-        header, *rows = ("  ".join(line).rstrip() for line in self._aligned(self._lines(one_line, "*{}")))
-        lines = [one_line(self.caption), header, "-" * max(map(len, [header, *rows])), *rows]
-        return "\n".join(filter(None, [*lines, *map(one_line, self.notes)])) + "\n"
+        header, *rows = ("  ".join(line).rstrip() for line in self._aligned(self._lines(printable, "*{}")))
+        lines = [printable(self.caption), header, "-" * max(map(len, [header, *rows])), *rows]
+        return "\n".join(filter(None, [*lines, *map(printable, self.notes)])) + "\n"
 
     def csv(self) -> str:
         buffer = io.StringIO()
@@ -92,7 +93,7 @@ class Table:
 
     def _blocks(self, figures: range, characters: int) -> list[range]:
         """The fewest blocks of equally many columns that each fit the line."""
-        widths = [len(heading) + 3 for heading in self._aligned(self._lines(one_line, "{}"))[0]]
+        widths = [len(heading) + 3 for heading in self._aligned(self._lines(printable, "{}"))[0]]
         room = characters - sum(widths[: self.name_columns])
         for count in range(1, len(figures) + 1):
             size = self.together * math.ceil(len(figures) / self.together / count)
@@ -103,7 +104,7 @@ class Table:
 
     def html(self) -> str:
         def escaped(text: str) -> str:
-            return html.escape(one_line(text))
+            return html.escape(printable(text))
 
         def row(line: list[str], tag: str) -> str:
             kinds = ["name" if column < self.name_columns else "figure" for column in range(len(line))]

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from fedqv.core.errors import ConfigError, require, suggest
 from fedqv.experiments.plan.recipe import OF_AN_ATTACK
-from fedqv.reporting.collect.labels import LabelledAxis, distinct_values
+from fedqv.reporting.collect.grid_axes import LabelledAxis
 from fedqv.reporting.collect.records import Record
-from fedqv.reporting.collect.settings import parent_of
+from fedqv.reporting.collect.settings import distinct_values, parent_of
 
 # A label that also stands for one of these does not pull it into the rows or columns unasked.
 _NOT_TAKEN_ALONG = {"aggregator", "attack", "data", "model", "rounds", "engine", "accelerator", "results_version"}

@@ -6,8 +6,9 @@ from itertools import accumulate
 from typing import Any
 
 from fedqv.core.errors import FedQVError
+from fedqv.experiments.plan.recipe import is_under
 from fedqv.reporting.collect.records import UNUSABLE, Record
-from fedqv.reporting.collect.settings import NULL, ClassPath, is_under, parent_of
+from fedqv.reporting.collect.settings import NULL, ClassPath, parent_of
 
 _OF_THE_TURNOUT = ("per_round", "malicious", "attackers", "attackers_per_round")
 _STAND_INS = {"f": "TrimmedMean", "renew_every": "FedQV"}

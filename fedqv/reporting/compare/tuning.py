@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from statistics import fmean
 
 from fedqv.core.errors import ConfigError, suggest
+from fedqv.experiments.plan.recipe import is_under
 from fedqv.reporting.collect.layout import Sheet
 from fedqv.reporting.collect.measures import DEFAULT_LAST, metric_of
 from fedqv.reporting.collect.records import Record
-from fedqv.reporting.collect.settings import ClassPath, is_under
+from fedqv.reporting.collect.settings import ClassPath
 
 DEFAULT_CRITERION = "val_acc"
 

@@ -1,11 +1,11 @@
 """Which settings the labels of a grid's axis stand for. A run folder holds the label alone, so this is inferred."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+from fedqv.experiments.plan.recipe import is_under
 from fedqv.reporting.collect.records import Record
-from fedqv.reporting.collect.settings import is_under
+from fedqv.reporting.collect.settings import distinct_values
 
 
 @dataclass(frozen=True)
@@ -26,15 +26,6 @@ def labelled_axes(records: Sequence[Record]) -> list[LabelledAxis]:
     names = sorted({name for record in records for name in record.labels})
     axes = [_infer(name, [record for record in records if name in record.labels]) for name in names]
     return sorted((axis for axis in axes if axis.keys), key=lambda axis: -len(axis.keys))
-
-
-def distinct_values(settings: Iterable[Mapping[str, str]]) -> dict[str, set[str]]:
-    """Each setting's values, among the runs that have it."""
-    values = defaultdict(set)
-    for each in settings:
-        for key, value in each.items():
-            values[key].add(value)
-    return dict(values)
 
 
 def _infer(name: str, records: list[Record]) -> LabelledAxis:

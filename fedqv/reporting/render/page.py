@@ -6,12 +6,13 @@ from dataclasses import replace
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from fedqv.reporting.collect.labels import distinct_values
 from fedqv.reporting.collect.layout import Layout
 from fedqv.reporting.collect.records import Record
+from fedqv.reporting.collect.settings import distinct_values
+from fedqv.reporting.collect.text import printable
 from fedqv.reporting.compare.comparison import Comparison
 from fedqv.reporting.compare.statistics import summarize
-from fedqv.reporting.render.escaping import one_line
+from fedqv.reporting.render.comparison_tables import differences_table, means_table
 from fedqv.reporting.render.gallery import Gallery
 from fedqv.reporting.render.tables import Table
 
@@ -32,8 +33,8 @@ def render_page(
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"line": one_line, "base64": lambda png: base64.b64encode(png).decode()}
-    environment.filters["untitled"] = _untitled
+    environment.filters |= {"line": printable, "base64": lambda png: base64.b64encode(png).decode()}
+    environment.filters |= {"untitled": _untitled, "means_table": means_table, "differences_table": differences_table}
     records = [record for sheet in layout.sheets for record in sheet.records]
     values = distinct_values(record.settings for record in records)
     shared = [[key, *found] for key, found in values.items() if len(found) == 1]
