@@ -12,7 +12,7 @@ import pandas as pd
 from fedqv._internal.files import write_text
 from fedqv.config.grid import Cell, Config
 from fedqv.config.settings import Settings
-from fedqv.experiments.plan.planning import readable_name
+from fedqv.experiments.plan.naming import readable_name
 from fedqv.experiments.plan.published import expand_with_figures
 from fedqv.experiments.plan.recipe import digest, recipe
 from fedqv.experiments.store import Run

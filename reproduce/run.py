@@ -9,7 +9,7 @@ import torch
 from fedqv.config.grid import Cell
 from fedqv.core.errors import FedQVError, require, suggest
 from fedqv.experiments.launch import execute, finished_runs
-from fedqv.experiments.plan.planning import make_plans
+from fedqv.experiments.planning import make_plans
 from fedqv.experiments.store import Run
 from reproduce.results import HERE, PROTOCOLS, keep, protocols_of, results_of
 

@@ -1,1 +1,1 @@
-"""Plumbing: files, text, quiet Trainers, users' code, and former import paths."""
+"""Plumbing: files, text, quiet Trainers, plots, and users' code."""

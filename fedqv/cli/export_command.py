@@ -9,7 +9,7 @@ import torch
 from fedqv._internal.files import replacing, write_text
 from fedqv.cli.parsing import add_run_folder, command_parser, parse
 from fedqv.core.errors import require
-from fedqv.experiments.store import run as store
+from fedqv.experiments.store.filenames import CONFIG
 from fedqv.experiments.store.load import FLAG, saved_model
 
 
@@ -21,7 +21,7 @@ def run(arguments: Sequence[str]) -> None:
     options = parse(parser, arguments)
     file = Path(options.file).expanduser()
     require(not file.is_dir(), f"{file} is a folder; give a file's name, such as {file / 'model.pt'}")
-    is_part_of_a_run = file.exists() and file.with_name(store.CONFIG).exists() and file.suffix not in (".pt", ".pth")
+    is_part_of_a_run = file.exists() and file.with_name(CONFIG).exists() and file.suffix not in (".pt", ".pth")
     require(not is_part_of_a_run, f"{file} belongs to a run; choose another name")
     model, inputs = saved_model(Path(options.run_dir), options.data.root, options.trust, FLAG)
     with replacing(file) as draft, draft.open("wb") as stream:

@@ -8,7 +8,7 @@ from typing import Any
 from filelock import FileLock
 
 from fedqv.core.errors import DataError, require
-from fedqv.data.source import one_line
+from fedqv.data.source import short_message
 
 _SECONDS_TO_CONNECT_AND_TO_STALL = 8.0, 30.0
 _RETRIES = 2
@@ -41,7 +41,7 @@ def download(dataset: str, base_url: str, files: Mapping[str, str | None], folde
         try:
             _fetch(origin, files, folder)
         except (OSError, ValueError) as error:
-            raise failure(f"the download from {origin} failed ({one_line(error)})") from error
+            raise failure(f"the download from {origin} failed ({short_message(error)})") from error
 
 
 def _fetch(origin: str, files: Mapping[str, str | None], folder: Path) -> None:

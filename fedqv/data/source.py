@@ -37,9 +37,9 @@ def reading(path: Path, form: str, mend: str = "restore it or save it again") ->
     except MemoryError as error:
         raise DataError(f"{path} does not fit in memory; use a part of it") from error
     except Exception as error:
-        raise DataError(f"{path} cannot be read as {form} ({one_line(error)}); {mend}") from error
+        raise DataError(f"{path} cannot be read as {form} ({short_message(error)}); {mend}") from error
 
 
-def one_line(error: BaseException) -> str:
+def short_message(error: BaseException) -> str:
     """An error's message, short enough to quote."""
     return " ".join(str(error).split())[:200] or type(error).__name__

@@ -1,1 +1,1 @@
-"""Many runs: grids, the run store and executors."""
+"""From configs to finished runs: planning them, carrying them out, and storing them."""

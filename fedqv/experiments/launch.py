@@ -15,14 +15,15 @@ from fedqv.config.grid import Config
 from fedqv.config.published.figures import keep_counterparts
 from fedqv.core.errors import ConfigError, FedQVError, StoreError, require, suggest
 from fedqv.experiments.executors.local import run_locally
-from fedqv.experiments.plan.planning import Plan, make_plans
+from fedqv.experiments.plan.plan import Plan
 from fedqv.experiments.plan.published import expand_with_figures
 from fedqv.experiments.plan.recipe import plugins_of
+from fedqv.experiments.planning import make_plans
 from fedqv.experiments.pretraining import pretrained
 from fedqv.experiments.progress import ProgressDisplay
 from fedqv.experiments.runner import Event
 from fedqv.experiments.store.force import Redoing
-from fedqv.experiments.store.repair import mend_tables
+from fedqv.experiments.store.repair import repair_tables
 from fedqv.experiments.store.resume import borrow_checkpoints
 from fedqv.experiments.store.run import Run
 from fedqv.experiments.store.sources import warn_if_no_repeat
@@ -102,7 +103,8 @@ def execute(
     started = {plan.folder: plan for plan in ready}
     failures |= carry_out([started.get(plan.folder, plan) for plan in plans if plan.folder not in failures], redoing)
     if plans and in_sweep():
-        log_trial(plans, bool(failures))
+        runs = {} if failures else {plan.name: Run(plan.folder).metrics for plan in plans}
+        log_trial(runs, plans[0].settings.wandb.mode, plans[0].folder.parent)
     return failures
 
 
@@ -114,7 +116,7 @@ def _carry_out(
     redone = [plan for plan in plans if redoing and not redoing.has_begun(plan)]
     kept = [plan for plan in plans if not redoing or redoing.has_begun(plan)]
     resumed = [plan for plan in kept if plan.folder not in finished]
-    damaged = _mend([plan for plan in kept if plan.folder in finished])
+    damaged = _repair([plan for plan in kept if plan.folder in finished])
     pending = resumed + redone
     for out in {plan.folder.parent for plan in pending}:
         _check_writable(out)
@@ -128,8 +130,8 @@ def _carry_out(
     with ProgressDisplay(pending) as progress:
 
         def listen(plan: Plan, event: Event) -> None:
-            if redoing:
-                redoing.note(plan, event)
+            if redoing and event.kind in ("round", "finished"):
+                redoing.note_begun(plan)
             if event.kind in ("finished", "skipped", "failed"):
                 keep_counterparts(plan.folder, plan.cell.published)
             progress(plan, event)
@@ -146,12 +148,12 @@ def _carry_out(
     return damaged | progress.failures
 
 
-def _mend(finished: Sequence[Plan]) -> dict[Path, str]:
-    """Why some of the runs are damaged beyond mending, by folder."""
+def _repair(finished: Sequence[Plan]) -> dict[Path, str]:
+    """Why some of the runs are damaged beyond repair, by folder."""
     damaged = {}
     for plan in finished:
         try:
-            for name in mend_tables(Run(plan.folder), plan.settings.per_round):
+            for name in repair_tables(Run(plan.folder), plan.settings.per_round):
                 print(f"{plan.name}: its {name} was damaged, and is mended from the checkpoint", file=sys.stderr)
         except (StoreError, OSError) as error:
             damaged[plan.folder] = str(error)

@@ -12,11 +12,13 @@ from fedqv.config.grid import Cell
 from fedqv.config.parts import Part
 from fedqv.config.settings import Settings
 from fedqv.core.errors import StoreError
-from fedqv.experiments.plan.planning import Plan, make_plans
+from fedqv.experiments.plan.plan import Plan
 from fedqv.experiments.plan.recipe import plugins_of, recipe
-from fedqv.experiments.runner import claim
+from fedqv.experiments.planning import make_plans
+from fedqv.experiments.store.filenames import CHECKPOINT, MANIFEST, PRETRAINED
 from fedqv.experiments.store.force import Redoing
-from fedqv.experiments.store.run import CHECKPOINT, MANIFEST, PRETRAINED, Run
+from fedqv.experiments.store.lock import claim
+from fedqv.experiments.store.run import Run
 from fedqv.federation.adversary import Adversary
 from fedqv.federation.callbacks.checkpoints import read_checkpoint
 from fedqv.federation.warm_start import Weights, global_weights

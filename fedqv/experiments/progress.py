@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
 from fedqv.experiments.plan.cost import describe_cost
-from fedqv.experiments.plan.planning import Plan
+from fedqv.experiments.plan.plan import Plan
 from fedqv.experiments.runner import Event
 
 # In a log file the bar is replaced by a line for each ended run, and one at least this often.

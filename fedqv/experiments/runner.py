@@ -3,32 +3,34 @@
 import json
 import time
 import traceback
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-import pandas as pd
-import torch
 import yaml
-from filelock import FileLock, Timeout
-from threadpoolctl import threadpool_limits
+from filelock import Timeout
 
 from fedqv._internal.allocator import reusing_memory
 from fedqv._internal.files import write_text
 from fedqv._internal.plugins.blame import blame, one_line
 from fedqv._internal.plugins.rewinding import undoable
+from fedqv._internal.threads import one_thread
 from fedqv._internal.trainers import make_trainer, run_trainer
 from fedqv.core.errors import StoreError
 from fedqv.core.offload import offloading
 from fedqv.core.randomness import seeded_globals, stream_key
 from fedqv.data import Dataset, load_dataset
-from fedqv.experiments.plan.planning import Plan
+from fedqv.experiments.plan.plan import Plan
 from fedqv.experiments.plan.recipe import plugins_of
-from fedqv.experiments.store import run as store
+from fedqv.experiments.store.filenames import AXES, CHECKPOINT, CONFIG, ERROR, LABELS, MANIFEST, METRICS, VOTES
 from fedqv.experiments.store.inputs import meanings
+from fedqv.experiments.store.lock import claim
 from fedqv.experiments.store.manifest import describe_run
+from fedqv.experiments.store.older.checkpoints import missing_state
+from fedqv.experiments.store.run import Run
 from fedqv.experiments.store.sources import copy_sources
+from fedqv.experiments.store.tables import write_table
 from fedqv.federation.build import build_federation
 from fedqv.federation.callbacks.alarm import ScreeningAlarm
 from fedqv.federation.callbacks.checkpoints import Checkpointer, SafeCheckpointIO, read_checkpoint
@@ -53,19 +55,13 @@ def attempt(plan: Plan, notify: Notify, force: bool = False, threads: int = 1) -
     """Run the plan unless it is finished or taken. A failure is returned, and written to error.txt, not raised."""
     try:
         with claim(plan.folder):
-            if not force and store.Run(plan.folder).status == "finished":
+            if not force and Run(plan.folder).status == "finished":
                 return Event("skipped")
             return carry_out(plan, plan.folder, load_dataset(plan.settings.data), notify, force, threads)
     except Timeout:
         return Event("busy")
     except (StoreError, OSError) as error:
         return Event("failed", text=one_line(error))
-
-
-def claim(folder: Path) -> FileLock:
-    """The lock on a run's folder. The system lifts it when its holder dies, so it is never stale."""
-    folder.mkdir(parents=True, exist_ok=True)
-    return FileLock(folder / ".lock", timeout=0)
 
 
 def carry_out(plan: Plan, folder: Path, dataset: Dataset, notify: Notify, force: bool, threads: int = 1) -> Event:
@@ -84,20 +80,21 @@ def carry_out(plan: Plan, folder: Path, dataset: Dataset, notify: Notify, force:
 def record_failure(folder: Path, reason: str, details: str = "") -> None:
     """Write error.txt."""
     with suppress(StoreError):  # On a full disk the reason still reaches the screen.
-        write_text(folder / store.ERROR, f"{reason}\n\n{details}")
+        write_text(folder / ERROR, f"{reason}\n\n{details}")
 
 
 def prepare_folder(plan: Plan, folder: Path, force: bool) -> None:
     """Write the settings, and clear what must not outlast a new attempt."""
-    stale = [store.MANIFEST, store.ERROR, *([store.CHECKPOINT] if force else [])]
+    stale = [MANIFEST, ERROR, *([CHECKPOINT] if force else [])]
     for file in [*(folder / name for name in stale), *folder.glob(".*.tmp")]:
         file.unlink(missing_ok=True)
     for table in folder.glob("*.csv") if force else ():
         with suppress(PermissionError):  # It is open in a spreadsheet.
-            if table.name.partition(".")[0] + ".csv" in (store.METRICS, store.VOTES):
+            if table.name.partition(".")[0] + ".csv" in (METRICS, VOTES):
                 table.unlink()
-    write_text(folder / store.CONFIG, yaml.safe_dump(plan.config(), sort_keys=False, allow_unicode=True))
-    write_text(folder / store.LABELS, json.dumps(plan.cell.labels) + "\n")
+    write_text(folder / CONFIG, yaml.safe_dump(plan.config(), sort_keys=False, allow_unicode=True))
+    write_text(folder / AXES, json.dumps(plan.cell.axes) + "\n")
+    write_text(folder / LABELS, json.dumps(plan.cell.labels) + "\n")
     copy_sources(plan, folder)
 
 
@@ -106,17 +103,17 @@ def _train(plan: Plan, folder: Path, dataset: Dataset, notify: Notify, threads: 
     settings = plan.settings
     federation = build_federation(settings, dataset, plan.choice, threads, plan.weights)
     recorder = Recorder(lambda row: notify(Event("round", int(row["round"]), f"acc {row['acc']:.1f}%")))
-    tracker = WandbTracker(settings, folder, plan.labels, plan.config(), recorder, _draw_votes)
+    tracker = WandbTracker(settings, folder, plan.labels, plan.config(), recorder)
     own_callbacks = [part.build() for part in settings.trainer.callbacks]
     plugins = plugins_of(settings)
     plugin_state = PluginState(federation, own_callbacks, plugins) if plugins else None
-    resume_from, earlier_seconds = _usable_checkpoint(folder / store.CHECKPOINT, tracker, plugin_state, notify)
+    resume_from, earlier_seconds = _usable_checkpoint(folder / CHECKPOINT, tracker, plugin_state, notify)
 
     def write_tables() -> None:
-        store.write_table(folder / store.METRICS, as_csv(recorder.metrics))
-        store.write_table(folder / store.VOTES, as_csv(recorder.votes))
+        write_table(folder / METRICS, as_csv(recorder.metrics))
+        write_table(folder / VOTES, as_csv(recorder.votes))
 
-    checkpointer = Checkpointer(folder / store.CHECKPOINT, write_tables)
+    checkpointer = Checkpointer(folder / CHECKPOINT, write_tables)
     trainer = make_trainer(
         accelerator="cpu",
         max_epochs=settings.rounds,
@@ -148,13 +145,7 @@ def _train(plan: Plan, folder: Path, dataset: Dataset, notify: Notify, threads: 
     manifest = describe_run(plan, recorder.metrics, federation.train_seconds, seconds)
     manifest["metrics"] = federation.extra_metrics.directions()
     manifest["inputs"] = meanings(dataset)
-    write_text(folder / store.MANIFEST, json.dumps(manifest, indent=2) + "\n")
-
-
-def _draw_votes(votes: pd.DataFrame) -> bytes | None:
-    from fedqv._internal.plots.vote_map import vote_maps_png
-
-    return vote_maps_png(votes) if votes["weight"].notna().any() else None
+    write_text(folder / MANIFEST, json.dumps(manifest, indent=2) + "\n")
 
 
 def _usable_checkpoint(
@@ -169,7 +160,7 @@ def _usable_checkpoint(
         path.replace(path.with_suffix(".damaged"))
         notify(Event("note", text=f"{error}; it is set aside, and the run starts again from round 1"))
         return None, 0.0
-    if plugin_state and (missing := plugin_state.missing_from(checkpoint)):
+    if plugin_state and (missing := missing_state(plugin_state, checkpoint)):
         notify(Event("note", text=f"its checkpoint lacks {', '.join(missing)}, so the run starts again from round 1"))
         return None, 0.0
     notify(Event("note", text=f"resuming after round {checkpoint['epoch'] + 1}"))
@@ -177,15 +168,3 @@ def _usable_checkpoint(
         checkpoint["callbacks"]["WandbTracker"]
     )  # The logger must exist before Lightning does this.
     return path, checkpoint["federation"]["train_seconds"]
-
-
-@contextmanager
-def one_thread() -> Iterator[None]:
-    """Sums split over threads round differently, so the bits would depend on the number of workers."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        with threadpool_limits(1, user_api="blas"):
-            yield
-    finally:
-        torch.set_num_threads(threads)

@@ -1,1 +1,1 @@
-"""Weights & Biases: the account, a run's logger, and its final figures."""
+"""Weights & Biases: the account, a run's logger, sweeps and the workspace."""

@@ -3,7 +3,7 @@
 import secrets
 import shutil
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from io import BytesIO
 from pathlib import Path
@@ -33,7 +33,6 @@ class WandbTracker(Callback):
     labels: Labels
     config: dict[str, Any]
     recorder: Recorder
-    draw_votes: Callable[[pd.DataFrame], bytes | None]
 
     def __post_init__(self) -> None:
         self.id = secrets.token_hex(6)
@@ -108,7 +107,7 @@ class WandbTracker(Callback):
         if self.logger is None:
             return
         with self.logger.guard():
-            picture = self.draw_votes(pd.DataFrame(self.recorder.votes)) if succeeded else None
+            picture = _draw_votes(pd.DataFrame(self.recorder.votes)) if succeeded else None
             if picture:
                 self.logger.log_metrics({"vote_map": import_wandb().Image(Image.open(BytesIO(picture)))})
         self._send()
@@ -127,3 +126,9 @@ class WandbTracker(Callback):
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         self.id, self.extras = state_dict.get("id", self.id), state_dict.get("extras", {})
+
+
+def _draw_votes(votes: pd.DataFrame) -> bytes | None:
+    from fedqv._internal.plots.vote_map import vote_maps_png  # Spares a run without W&B the import of matplotlib.
+
+    return vote_maps_png(votes) if votes["weight"].notna().any() else None

@@ -1,22 +1,29 @@
 """A grid's W&B workspace."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
+from fedqv.config.settings import WandbSettings
 from fedqv.core.errors import ConfigError, FedQVError, require
-from fedqv.experiments.plan.planning import Plan
-from fedqv.experiments.store.run import Run
-from fedqv.reporting.collect.measures import metric_of
-from fedqv.reporting.compare.statistics import summarize
-from fedqv.reporting.render.tables import Table
 from fedqv.tracking.account import import_wandb, is_logged_in
-from fedqv.tracking.labels import IN_PANELS, LAST_ROUNDS, panel_key
+from fedqv.tracking.labels import IN_PANELS, LAST_ROUNDS, Labels, panel_key
 
 MOST_PANELS = 100
-_FINAL = ("acc", "asr")
+FINAL = ("acc", "asr")
 
 
-def build_workspace(plans: Sequence[Plan], entity: str) -> Any:
+class Dashboard(NamedTuple):
+    """What a workspace shows."""
+
+    wandb: WandbSettings
+    runs: Sequence[Labels]
+    titles: Mapping[str, str]
+    """Of the metrics in `IN_PANELS`."""
+    final_table: str
+    """As Markdown."""
+
+
+def build_workspace(dashboard: Dashboard, entity: str) -> Any:
     """A section for each measure, with a panel for each attack, a line for each aggregator and a band over seeds."""
     import_wandb()
     try:
@@ -24,10 +31,8 @@ def build_workspace(plans: Sequence[Plan], entity: str) -> Any:
         import wandb_workspaces.workspaces as spaces
     except ImportError as error:
         raise ConfigError("dashboard needs wandb-workspaces; run `pip install 'fedqv[dashboard]'`") from error
-    wandb = plans[0].settings.wandb
-    require(wandb.group is not None, "dashboard finds the runs by their group; give --config FILE or --wandb.group")
-    require(all(plan.settings.wandb == wandb for plan in plans), "a dashboard's runs must share their wandb settings")
-    names = list(dict.fromkeys(plan.labels.panel for plan in plans))
+    wandb, titles = dashboard.wandb, dashboard.titles
+    names = list(dict.fromkeys(run.panel for run in dashboard.runs))
     require(len(names) <= MOST_PANELS, f"{len(names)} panels are above the limit of {MOST_PANELS}; pin an axis")
     by_line: dict[str, Any] = {
         "groupby": panels.Config("line"),
@@ -36,17 +41,17 @@ def build_workspace(plans: Sequence[Plan], entity: str) -> Any:
     }
 
     def curves(metric: str) -> list[Any]:
-        axes: dict[str, Any] = {"x": "round", "title_x": "Round", "title_y": metric_of(metric).title}
+        axes: dict[str, Any] = {"x": "round", "title_x": "Round", "title_y": titles[metric]}
         return [panels.LinePlot(title=name, y=[panel_key(metric, name)], **axes, **by_line) for name in names]
 
     bars = [
-        panels.BarPlot(title=f"{name}: {metric_of(metric).title}", metrics=[panel_key(metric, name)], **by_line)
+        panels.BarPlot(title=f"{name}: {titles[metric]}", metrics=[panel_key(metric, name)], **by_line)
         for name in names
-        for metric in _FINAL
+        for metric in FINAL
     ]
-    sections: dict[str, list[Any]] = {metric_of(metric).title: curves(metric) for metric in IN_PANELS}
+    sections: dict[str, list[Any]] = {titles[metric]: curves(metric) for metric in IN_PANELS}
     sections |= {
-        "Final table": [panels.MarkdownPanel(markdown=final_table(plans).markdown())],
+        "Final table": [panels.MarkdownPanel(markdown=dashboard.final_table)],
         "Latest round": bars,
         "Votes": [panels.MediaBrowser(media_keys=["vote_map"])],
     }
@@ -58,31 +63,15 @@ def build_workspace(plans: Sequence[Plan], entity: str) -> Any:
             spaces.Section(name, content, is_open=True, layout_settings=spaces.SectionLayoutSettings(*_grid(content)))
             for name, content in sections.items()
         ],
-        settings=spaces.WorkspaceSettings(x_axis="round", max_runs=len(plans)),
+        settings=spaces.WorkspaceSettings(x_axis="round", max_runs=len(dashboard.runs)),
         runset_settings=spaces.RunsetSettings(
             filters=[spaces.Metric("Group") == wandb.group],
             pinned_columns=[
                 "config:cell.value",
-                *(f"summary:{m}{s}" for m in _FINAL for s in ("", f"_last{LAST_ROUNDS}")),
+                *(f"summary:{m}{s}" for m in FINAL for s in ("", f"_last{LAST_ROUNDS}")),
             ],
         ),
     )
-
-
-def final_table(plans: Sequence[Plan]) -> Table:
-    """Accuracy and success rate in the last round, from the folders of the runs that have finished."""
-    cells: dict[tuple[str, str], list[Run]] = {}
-    for plan in plans:
-        runs = cells.setdefault((plan.labels.panel, plan.labels.line), [])
-        runs += [run] if (run := Run(plan.folder)).status == "finished" else []
-
-    def figures(runs: list[Run]) -> list[str]:
-        return [summarize(run.metrics[metric].iloc[-1] for run in runs).text() for metric in _FINAL]
-
-    header = ["Attack", "Aggregator", *(metric_of(metric).title for metric in _FINAL), "Seeds"]
-    rows = [[*place, *figures(runs), str(len(runs))] for place, runs in cells.items()]
-    note = "Last round; mean ± standard error over the seeds that had finished when this workspace was made."
-    return Table(header, rows, notes=[note], name_columns=2)
 
 
 def outline(workspace: Any) -> str:
@@ -98,12 +87,12 @@ def outline(workspace: Any) -> str:
     return "\n".join(lines)
 
 
-def save_workspace(plans: Sequence[Plan]) -> str:
+def save_workspace(dashboard: Dashboard) -> str:
     """Save it as a new view of the project, and return its address."""
     require(is_logged_in(), "dashboard needs a W&B account; run `wandb login`, or add --dry_run")
     wandb = import_wandb()
     try:
-        return build_workspace(plans, plans[0].settings.wandb.entity or wandb.Api().default_entity).save().url
+        return build_workspace(dashboard, dashboard.wandb.entity or wandb.Api().default_entity).save().url
     except FedQVError:
         raise
     except Exception as error:  # The client's errors have no common base.

@@ -13,7 +13,8 @@ from fedqv.attacks import A3FL
 from fedqv.core.errors import ConfigError
 from fedqv.core.persistence import persistence
 from fedqv.data import DataSettings, FederatedData
-from fedqv.experiments.store.run import PRETRAINED, find_runs
+from fedqv.experiments.store.filenames import PRETRAINED
+from fedqv.experiments.store.run import find_runs
 from tests.aggregators.helpers import QUICK_RULES
 from tests.federation.test_own_models import Plain, saved
 from tests.helpers import tables, tiny

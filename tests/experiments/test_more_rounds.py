@@ -6,8 +6,8 @@ import torch
 from fedqv import Aggregator, Attack
 from fedqv.attacks import Scaling
 from fedqv.experiments.launch import plan_runs
-from fedqv.experiments.store import resume as continuing
-from fedqv.experiments.store import run as store
+from fedqv.experiments.store import resume
+from fedqv.experiments.store.run import Run
 from tests.helpers import TINY, tables, tiny
 
 
@@ -73,7 +73,7 @@ def test_a_run_without_the_record_is_continued_only_if_its_attack_is_known(tmp_p
     del checkpoint["callbacks"]["Foresight"]
     torch.save(checkpoint, short.path / "last.ckpt")
     plans = plan_runs([TINY], {"out": tmp_path, "attack": attack, "rounds": 5})
-    assert bool(list(continuing.borrow_checkpoints(plans))) == continues
+    assert bool(list(resume.borrow_checkpoints(plans))) == continues
 
 
 def test_widening_a_sweep_opens_each_finished_run_once(tmp_path, monkeypatch):
@@ -81,6 +81,6 @@ def test_widening_a_sweep_opens_each_finished_run_once(tmp_path, monkeypatch):
     for plan in plans[:10]:
         plan.folder.mkdir()
     opened = []
-    monkeypatch.setattr(store.Run, "status", property(lambda run: opened.append(run.path)))
-    list(continuing.borrow_checkpoints(plans[10:]))
+    monkeypatch.setattr(Run, "status", property(lambda run: opened.append(run.path)))
+    list(resume.borrow_checkpoints(plans[10:]))
     assert sorted(opened) == sorted(plan.folder for plan in plans[:10])

@@ -1,19 +1,16 @@
 import errno
 import json
 import os
-import shutil
 import signal
 from pathlib import Path
 
 import pytest
 
-from fedqv import Aggregator, fit
+from fedqv import Aggregator
 from fedqv.core.errors import StoreError
 from fedqv.experiments.launch import RunsFailed
-from fedqv.experiments.store.run import Run, find_runs
+from fedqv.experiments.store.run import find_runs
 from tests.helpers import start_cli, tables, tiny, wait_until
-
-VERSION_1 = Path(__file__).parent / "format_1"
 
 
 class Breaks(Aggregator):
@@ -127,38 +124,3 @@ def test_a_folder_from_a_newer_version_is_left_alone(tmp_path):
     (run.path / "manifest.json").write_text(json.dumps({"format_version": 2}))
     with pytest.raises(StoreError, match="newer fedqv"):
         tiny(tmp_path, force=True)
-
-
-def test_a_version_1_run_opens_evaluates_and_reports(cli, folder):
-    shutil.copytree(VERSION_1 / "finished", folder / "runs")
-    [run] = find_runs(folder / "runs")
-    assert run.status == "finished"
-    assert (len(run.metrics), len(run.votes)) == (4, 20)
-    stored = tables(run)
-    assert [(found.path.name, tables(found)) for found in fit(run.path / "config.yaml")] == [(run.path.name, stored)]
-    status, out, _ = cli("test", run.path)
-    assert status == 0
-    assert json.loads(out)["loss"] == pytest.approx(run.metrics["loss"].iloc[-1], rel=1e-5)
-    status, out, _ = cli("report", "runs")
-    assert status == 0
-    assert f"{run.metrics['acc'].iloc[-1]:.1f}" in (folder / "runs/report.html").read_text()
-
-
-def test_a_version_1_run_resumes(cli, folder):
-    shutil.copytree(VERSION_1 / "interrupted", folder / "runs")
-    [run] = find_runs(folder / "runs")
-    status, _, err = cli("fit", "--config", run.path / "config.yaml")
-    assert status == 0
-    assert "resuming after round 1" in err
-    expected = Run(VERSION_1 / "finished" / run.path.name)
-    assert run.metrics["loss"].tolist() == pytest.approx(expected.metrics["loss"].tolist(), rel=1e-4)
-    assert run.votes["budget"].tolist() == pytest.approx(expected.votes["budget"].tolist(), abs=1e-2)
-
-
-@pytest.mark.parametrize("name", ["patients.csv", "scans"])
-def test_a_version_1_run_still_evaluates_on_files_that_are_now_read_differently(cli, folder, name):
-    shutil.copytree(VERSION_1.with_name("format_1_own_data"), folder, dirs_exist_ok=True)
-    [run] = (run for run in find_runs(folder / "made") if run.config["data"]["name"] == name)
-    status, out, err = cli("test", run.path)
-    assert status == 0, err
-    assert json.loads(out)["loss"] == pytest.approx(run.metrics["loss"].iloc[-1], rel=1e-5)

@@ -17,7 +17,7 @@ from fedqv.data.dataset import Dataset
 from fedqv.data.limits import check_size
 from fedqv.data.readers.arrays import Arrays, to_dataset
 from fedqv.data.readers.splits import ROLES
-from fedqv.data.source import Source, one_line
+from fedqv.data.source import Source, short_message
 
 
 def locate(class_path: str) -> Source:
@@ -43,7 +43,7 @@ def _users_code(doing: str) -> Iterator[None]:
     except FedQVError:
         raise
     except Exception as error:
-        raise DataError(f"{doing} raised {type(error).__name__}: {one_line(error)}") from error
+        raise DataError(f"{doing} raised {type(error).__name__}: {short_message(error)}") from error
 
 
 def _read(class_path: str, factory: Any) -> Dataset:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import torch
 
-from fedqv.experiments.plan.planning import Plan
+from fedqv.experiments.plan.plan import Plan
 from fedqv.local.engines.cards import is_ours, visible_cards
 
 WORKERS_PER_GPU = 2

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from fedqv.data import DataSettings, FederatedData
-from fedqv.experiments.plan.planning import Plan
+from fedqv.experiments.plan.plan import Plan
 
 # Of a whole run on one recent core (docs/performance.md). The other engines' time depends on the model.
 FUSED_SECONDS_PER_SAMPLE = 1e-5

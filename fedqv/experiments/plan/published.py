@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from fedqv.config.grid import Cell, Config, expand, read_source
-from fedqv.config.merge import same_value
 from fedqv.config.parse import PARTS, is_setting, to_config
 from fedqv.config.published.figures import ANY, PROTOCOL, WORST, Counterpart, Figure
 from fedqv.config.published.reading import read_published
-from fedqv.config.resolve import flatten
+from fedqv.config.values.keys import dotted_keys
+from fedqv.config.values.words import same_value
 from fedqv.core.errors import ConfigError, require
 from fedqv.experiments.plan.recipe import recipe
 
@@ -51,7 +51,7 @@ class _Located:
 
     @cached_property
     def values(self) -> dict[str, Any]:
-        return flatten("", to_config(self.cell.settings)) | self.cell.given | self.coordinates
+        return dotted_keys("", to_config(self.cell.settings)) | self.cell.given | self.coordinates
 
     @cached_property
     def setting(self) -> dict[str, Any]:

@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 from contextlib import suppress
 
-from fedqv.experiments.plan.planning import Plan
+from fedqv.experiments.plan.plan import Plan
 from fedqv.experiments.plan.recipe import digest
-from fedqv.experiments.runner import Event
 
 
 class Redoing:
@@ -18,8 +17,8 @@ class Redoing:
     def has_begun(self, plan: Plan) -> bool:
         return str(plan.folder) in self.begun
 
-    def note(self, plan: Plan, event: Event) -> None:
-        if event.kind in ("round", "finished") and not self.has_begun(plan):
+    def note_begun(self, plan: Plan) -> None:
+        if not self.has_begun(plan):
             self.begun.add(str(plan.folder))
             with suppress(OSError), self.file.open("a", encoding="utf-8") as file:  # At worst it is redone twice.
                 print(plan.folder, file=file)

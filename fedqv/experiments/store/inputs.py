@@ -2,14 +2,15 @@
 
 import warnings
 from collections.abc import Sequence
-from contextlib import suppress
 from itertools import zip_longest
 from pathlib import Path
 
-from fedqv.core.errors import ConfigError, FedQVError
-from fedqv.data import DATASETS, Dataset, DataSettings, load_dataset
+from fedqv.core.errors import ConfigError
+from fedqv.data import Dataset
 from fedqv.experiments.plan.recipe import digest
-from fedqv.experiments.store.run import CHECKPOINT, Run
+from fedqv.experiments.store.filenames import CHECKPOINT
+from fedqv.experiments.store.folder import RunFolder
+from fedqv.experiments.store.older.settings import stored_dataset
 
 Meanings = dict[str, list[str]]
 
@@ -23,10 +24,13 @@ def meanings(dataset: Dataset) -> Meanings:
 
 def refuse_other_meanings(init_from: str, dataset: Dataset) -> None:
     """Raise if it is the folder of a run on other classes or columns. A file of weights is taken as it is."""
-    run = Run(Path(init_from).expanduser())
+    run = RunFolder(Path(init_from).expanduser())
     if run.status != "finished" or run.manifest.get("data_checksum") == dataset.checksum:
         return
-    if (theirs := run.manifest.get("inputs") or _from_its_files(run)) is None:
+    theirs = run.manifest.get("inputs")
+    if not theirs and (stored := stored_dataset(run)) is not None:
+        theirs = meanings(stored)
+    if not theirs:
         warnings.warn(f"init_from: {run.path} had other data, whose classes and columns are unknown", stacklevel=1)
         return
     for what, ours in meanings(dataset).items():
@@ -35,16 +39,6 @@ def refuse_other_meanings(init_from: str, dataset: Dataset) -> None:
                 f"init_from: {run.path} was trained on other {what}: {_difference(theirs[what], ours)}; "
                 f"make them the same, or give its {CHECKPOINT} to take the weights all the same"
             )
-
-
-def _from_its_files(run: Run) -> Meanings | None:
-    """For a run of an earlier release, which did not record them. Nothing is downloaded or imported."""
-    with suppress(FedQVError, KeyError, TypeError):
-        data = DataSettings(**run.config["data"])
-        if data.name not in DATASETS and Path(data.name).exists():
-            dataset = load_dataset(data)
-            return meanings(dataset) if dataset.checksum == run.manifest["data_checksum"] else None
-    return None
 
 
 def _difference(theirs: Sequence[str], ours: Sequence[str]) -> str:

@@ -10,16 +10,15 @@ from typing import Any, NamedTuple
 from torch import nn
 
 from fedqv._internal.plugins.importing import forbidding_code_in
-from fedqv.config.factories import Factory
-from fedqv.config.parse import parse_config
-from fedqv.config.parts import PYTHON_OBJECT, Part
+from fedqv._internal.threads import one_thread
+from fedqv.config.parts import PYTHON_OBJECT, Factory, Part
 from fedqv.config.settings import Settings
 from fedqv.core.errors import ConfigError, DataError, StoreError, require
 from fedqv.data import Dataset, load_dataset
-from fedqv.data.settings import FirstReading, SecondReading
 from fedqv.experiments.plan.model_checks import engine_for
-from fedqv.experiments.runner import one_thread
-from fedqv.experiments.store import run as store
+from fedqv.experiments.store.filenames import CHECKPOINT, CONFIG
+from fedqv.experiments.store.folder import RunFolder
+from fedqv.experiments.store.older.settings import parse_stored
 from fedqv.federation.build import build_federation
 from fedqv.federation.callbacks.checkpoints import read_checkpoint
 from fedqv.federation.initial_model import build_model, data_for
@@ -31,8 +30,6 @@ from fedqv.models.resnet import unwrapped
 # The code of the other parts need not be at hand.
 _FOR_THE_MODEL = ("seed", "data", "model")
 _FOR_EVALUATION = (*_FOR_THE_MODEL, "local", "attack", "engine", "metrics")
-# A run's config.yaml lacks the settings that came after its release.
-_READING_WITHOUT = {"normalise": FirstReading, "category_columns": SecondReading}
 FLAG, ARGUMENT = "add --trust", "pass trust=True"
 """How a user says that a folder is trusted, on the command line and in Python."""
 
@@ -78,24 +75,20 @@ def saved_model(
 def _restored(
     folder: Path, needed: tuple[str, ...], data_root: str | None, trust: bool, to_trust: str, given: Part | None = None
 ) -> Iterator[_Restored]:
-    if not (folder / store.CONFIG).is_file():
-        raise StoreError(f"{folder} holds no {store.CONFIG}; give the folder of one run, such as runs/<run>")
-    run = store.Run(folder)
+    if not (folder / CONFIG).is_file():
+        raise StoreError(f"{folder} holds no {CONFIG}; give the folder of one run, such as runs/<run>")
+    run = RunFolder(folder)
     finished = run.status == "finished"
-    checkpoint = read_checkpoint(folder / store.CHECKPOINT)
+    checkpoint = read_checkpoint(folder / CHECKPOINT)
     config: dict[str, Any] = {key: value for key, value in run.config.items() if key in needed} | {"per_round": 1}
     config["model"].pop(PYTHON_OBJECT, None)  # Its state is in the checkpoint.
-    if config.get("engine") == "stacked":  # An earlier release's, which evaluated as this one does.
-        config["engine"] = "lightning"
     if given is not None:
         config["model"] = "mlp"  # A stand-in, so that the folder's own entry is not imported.
     if data_root is not None:
         config["data"]["root"] = data_root
     if_trusted = f"if you trust it, {to_trust}"
     with nullcontext() if trust else forbidding_code_in(folder, if_trusted):
-        settings = parse_config(config)
-        if reading := next((each for key, each in _READING_WITHOUT.items() if key not in config["data"]), None):
-            settings = replace(settings, data=reading(**vars(settings.data)))
+        settings = parse_stored(config)
         parts = [part for outer in (settings.model, settings.attack, *settings.metrics) for part in outer.parts]
         for part in () if trust else parts:
             require(not issubclass(part.cls, Factory), f"{folder} would call {part.class_path}; {if_trusted}")

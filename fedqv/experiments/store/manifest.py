@@ -10,9 +10,9 @@ from typing import Any
 import torch
 
 from fedqv import __version__
-from fedqv.experiments.plan.planning import Plan
+from fedqv.experiments.plan.plan import Plan
 from fedqv.experiments.plan.recipe import RESULTS_VERSION
-from fedqv.experiments.store.run import FORMAT_VERSION
+from fedqv.experiments.store.folder import FORMAT_VERSION
 from fedqv.federation.rows import Row
 
 _PACKAGES = ("torch", "lightning", "torchmetrics", "numpy", "numba")

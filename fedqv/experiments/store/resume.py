@@ -12,13 +12,14 @@ from filelock import Timeout
 from lightning import Callback
 
 from fedqv._internal.plugins.fingerprint import is_built_in
-from fedqv.attacks import Scaling
-from fedqv.attacks.released import ReleasedScaling
 from fedqv.config.settings import Settings
 from fedqv.core.errors import StoreError
-from fedqv.experiments.plan.planning import Plan
-from fedqv.experiments.runner import claim
-from fedqv.experiments.store import run as store
+from fedqv.experiments.plan.naming import stem_of
+from fedqv.experiments.plan.plan import Plan
+from fedqv.experiments.store.filenames import CHECKPOINT
+from fedqv.experiments.store.lock import claim
+from fedqv.experiments.store.older.checkpoints import may_have_read_last_round
+from fedqv.experiments.store.run import Run
 from fedqv.federation.callbacks.checkpoints import SafeCheckpointIO, read_checkpoint
 from fedqv.federation.callbacks.foresight import read_last_round
 
@@ -26,7 +27,7 @@ _HOOKS = inspect.getmembers(Callback, inspect.isfunction)
 _HOOKS_WITH_THE_TRAINER = {name for name, hook in _HOOKS if "trainer" in inspect.signature(hook).parameters}
 
 
-def borrow_checkpoints(plans: Sequence[Plan]) -> Iterator[tuple[Plan, store.Run]]:
+def borrow_checkpoints(plans: Sequence[Plan]) -> Iterator[tuple[Plan, Run]]:
     """Give each run that has not begun the checkpoint of its longest finished forerunner, and yield the two."""
     folders_in = cache(_folders_by_stem)
 
@@ -35,37 +36,33 @@ def borrow_checkpoints(plans: Sequence[Plan]) -> Iterator[tuple[Plan, store.Run]
         return sorted(set(map(_finished_rounds, folders_in(out)[stem])) - {0}, reverse=True)
 
     for plan in plans:
-        if (plan.folder / store.CHECKPOINT).exists() or _sees_the_trainer(plan.settings):
+        if (plan.folder / CHECKPOINT).exists() or _sees_the_trainer(plan.settings):
             continue
-        for rounds in (each for each in lengths(plan.folder.parent, _stem(plan.name)) if each < plan.settings.rounds):
+        for rounds in (each for each in lengths(plan.folder.parent, stem_of(plan.name)) if each < plan.settings.rounds):
             shorter = plan.folder.with_name(plan.name_with(rounds))
             if _finished_rounds(shorter) == rounds and _borrow(shorter, plan):
-                yield plan, store.Run(shorter)
+                yield plan, Run(shorter)
                 break
-
-
-def _stem(name: str) -> str:
-    return name.rpartition("-")[0]
 
 
 def _folders_by_stem(out: Path) -> dict[str, list[Path]]:
     folders = defaultdict(list)
     for folder in out.glob("*-*"):
-        folders[_stem(folder.name)].append(folder)
+        folders[stem_of(folder.name)].append(folder)
     return folders
 
 
 def _finished_rounds(folder: Path) -> int:
-    run = store.Run(folder)
+    run = Run(folder)
     with suppress(StoreError, KeyError):
         return run.manifest["rounds"] if run.status == "finished" else 0
     return 0
 
 
 def _borrow(shorter: Path, plan: Plan) -> bool:
-    target = plan.folder / store.CHECKPOINT
+    target = plan.folder / CHECKPOINT
     with suppress(StoreError, Timeout), claim(plan.folder):
-        checkpoint = read_checkpoint(shorter / store.CHECKPOINT)
+        checkpoint = read_checkpoint(shorter / CHECKPOINT)
         checkpoint["callbacks"]["WandbTracker"].pop("id")
         if not target.exists() and not _knew_its_end(checkpoint, plan.settings):
             SafeCheckpointIO().save_checkpoint(checkpoint, target)
@@ -86,4 +83,4 @@ def _knew_its_end(checkpoint: dict[str, Any], settings: Settings) -> bool:
         return False
     if (recorded := read_last_round(checkpoint)) is not None:
         return recorded
-    return any(not is_built_in(p.cls) or p.cls in (Scaling, ReleasedScaling) for p in settings.attack.parts)
+    return may_have_read_last_round(settings.attack)

@@ -1,112 +1,43 @@
-"""Run folders: what they hold, and how they are read back. docs/runs.md describes the format."""
+"""A run as users get it, and finding the runs below a folder."""
 
-import json
-from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
-import pandas as pd
-import yaml
-
-from fedqv._internal.files import write_text
-from fedqv._internal.text import FORMULA_SIGNS
 from fedqv.core.errors import StoreError
+from fedqv.experiments.store.filenames import (  # noqa: F401
+    AXES,
+    CHECKPOINT,
+    CONFIG,
+    ERROR,
+    LABELS,
+    MANIFEST,
+    METRICS,
+    PRETRAINED,
+    SOURCE,
+    VOTES,
+)
+from fedqv.experiments.store.folder import RunFolder
 
 if TYPE_CHECKING:
     from torch import nn
 
     from fedqv.config.parts import Part
 
-FORMAT_VERSION = 1
-
-CONFIG = "config.yaml"
-LABELS = "labels.json"
-METRICS = "metrics.csv"
-VOTES = "votes.csv"
-CHECKPOINT = "last.ckpt"
-MANIFEST = "manifest.json"
-ERROR = "error.txt"
-SOURCE = "source"
-PRETRAINED = ".pretrained"
-"""The folder, beside the runs, of the clean runs that they started from."""
-
-# A run is marked above these shares of its honest reports, and of its rounds.
-MANY_SCREENED, MANY_EMPTY = 0.1, 0.25
-
-_SAFE_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
-
 
 @dataclass(frozen=True)
-class Run:
-    """One run's folder. Each file is read when first asked for."""
+class Run(RunFolder):
+    """One run: the files of its folder, each read when first asked for, and its model."""
 
-    path: Path
     given_model: "Part | None" = field(default=None, compare=False, repr=False)
     """The model that this process passed to `fit` for it."""
 
     def __reduce__(self) -> tuple[type["Run"], tuple[Path]]:
         return Run, (self.path,)  # A function or a local class cannot be pickled.
 
-    @cached_property
-    def config(self) -> dict[str, Any]:
-        """The resolved settings. A model, aggregator or attack is `{"class_path": ..., "init_args": {...}}`."""
-        return self._read_mapping(CONFIG, partial(yaml.load, Loader=_SAFE_LOADER))
-
-    @cached_property
-    def labels(self) -> dict[str, str]:
-        """The labels that the grid's author gave to this run's variants, by axis. Unlabelled axes are left out."""
-        return self._read_mapping(LABELS, json.loads) if (self.path / LABELS).exists() else {}
-
-    @cached_property
-    def manifest(self) -> dict[str, Any]:
-        """How the run was made: engine, timings, versions, hardware, data checksum."""
-        return self._read_mapping(MANIFEST, json.loads)
-
-    @cached_property
-    def metrics(self) -> pd.DataFrame:
-        """metrics.csv: one row for each round."""
-        return self._read_table(METRICS)
-
-    @cached_property
-    def votes(self) -> pd.DataFrame:
-        """votes.csv: one row for each party in each round."""
-        return self._read_table(VOTES)
-
-    @property
-    def status(self) -> Literal["finished", "failed", "unfinished"]:
-        """Looked up afresh each time. A damaged manifest counts as unfinished, so that `fit` writes it again."""
-        try:
-            version = self._read_mapping(MANIFEST, json.loads).get("format_version")
-        except StoreError:
-            version = None
-        if isinstance(version, int) and version > FORMAT_VERSION:
-            raise StoreError(f"{self.path} has format version {version}, from a newer fedqv; upgrade to open it")
-        if version is not None and all((self.path / name).exists() for name in (CONFIG, METRICS, VOTES)):
-            return "finished"
-        return "failed" if (self.path / ERROR).exists() else "unfinished"
-
-    @property
-    def error(self) -> str | None:
-        """Why the last attempt failed, in one line."""
-        file = self.path / ERROR
-        return file.read_text(encoding="utf-8").partition("\n")[0] if file.exists() else None
-
-    @cached_property
-    def stalls(self) -> list[str]:
-        """What kept the run from learning, although its accuracy may look ordinary."""
-        found = []
-        if "screened" in self.metrics and self.metrics["screened"].any():
-            honest = self.votes["screened"][self.votes["malicious"] == 0]
-            found += ["many honest reports screened out"] * bool(honest.mean() > MANY_SCREENED)
-        if "empty" in self.metrics and self.metrics["empty"].mean() > MANY_EMPTY:
-            found.append("many empty rounds")
-        return found
-
     def model(self, trust: bool = False) -> "nn.Module":
         """The global model, in evaluation mode. `trust` allows a model factory, and code from inside the folder."""
-        from fedqv.experiments.store.load import saved_model
+        from fedqv.experiments.store.load import saved_model  # A report must not wait for torch.
 
         return saved_model(self.path, trust=trust, given=self.given_model)[0]
 
@@ -115,57 +46,6 @@ class Run:
         from fedqv.experiments.store.load import saved_model
 
         return saved_model(self.path, trust=trust, given=self.given_model)[1]
-
-    def has_whole_table(self, name: str, rows: int) -> bool:
-        """Whether it can be read, has this many rows, and was not cut inside its last line."""
-        try:
-            table = self._read_table(name)
-        except StoreError:
-            return False
-        return len(table) == rows and _latest(self.path / name).read_bytes().endswith((b"\n", b"\r"))
-
-    def _read_mapping(self, name: str, parse: Any) -> dict[str, Any]:
-        try:
-            content = parse((self.path / name).read_text(encoding="utf-8-sig"))
-        except (OSError, ValueError, yaml.YAMLError) as error:
-            raise self._unreadable(name) from error
-        if not isinstance(content, dict):
-            raise self._unreadable(name)
-        return content
-
-    def _read_table(self, name: str) -> pd.DataFrame:
-        try:
-            # The default parser can miss the last bit.
-            table = pd.read_csv(_latest(self.path / name), engine="pyarrow")
-        except (OSError, ValueError) as error:
-            raise self._unreadable(name) from error
-        if "round" not in table:
-            raise self._unreadable(name)
-        return table.rename(columns=lambda name: name[1:] if name[:1] == "'" and name[1:2] in FORMULA_SIGNS else name)
-
-    def _unreadable(self, name: str) -> StoreError:
-        state = "is damaged" if (self.path / name).exists() else "is missing"
-        return StoreError(f"{self.path / name} {state}; run the `fedqv-cli fit` command again, with --force if needed")
-
-
-def write_table(file: Path, text: str) -> None:
-    """Windows cannot replace a file that is open in a spreadsheet. The table then waits beside it, as NAME.new.csv."""
-    write_text(_waiting(file), text)
-    settle_table(file)
-
-
-def settle_table(file: Path) -> None:
-    """Move a table that is waiting into its place, if that is free by now."""
-    with suppress(FileNotFoundError, PermissionError):
-        _waiting(file).replace(file)
-
-
-def _waiting(file: Path) -> Path:
-    return file.with_suffix(".new.csv")
-
-
-def _latest(file: Path) -> Path:
-    return _waiting(file) if _waiting(file).exists() else file
 
 
 def find_runs(folder: Path) -> list[Run]:

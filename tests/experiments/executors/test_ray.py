@@ -19,8 +19,9 @@ from fedqv.experiments.executors.ray import driver as ray_executor
 from fedqv.experiments.executors.ray import task as ray_task
 from fedqv.experiments.executors.ray.session import private_ray
 from fedqv.experiments.launch import plan_runs
-from fedqv.experiments.runner import attempt, claim
+from fedqv.experiments.runner import attempt
 from fedqv.experiments.store import Run
+from fedqv.experiments.store.lock import claim
 
 ray = pytest.importorskip("ray")
 psutil = pytest.importorskip("psutil")  # Ray brings it.

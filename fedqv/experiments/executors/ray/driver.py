@@ -18,9 +18,10 @@ from fedqv.experiments.executors.local import RETRY_SECONDS, Listener, available
 from fedqv.experiments.executors.ray.plugins import UserCode
 from fedqv.experiments.executors.ray.session import ray_session
 from fedqv.experiments.executors.ray.task import Files, Job, Message, read_files, release, train, write_files
-from fedqv.experiments.plan.planning import Plan
-from fedqv.experiments.runner import Event, claim, prepare_folder, record_failure
-from fedqv.experiments.store import run as store
+from fedqv.experiments.plan.plan import Plan
+from fedqv.experiments.runner import Event, prepare_folder, record_failure
+from fedqv.experiments.store.lock import claim
+from fedqv.experiments.store.run import Run
 from fedqv.tracking.account import resolve_mode
 
 # A run fails when this many workers have been lost under it.
@@ -128,7 +129,7 @@ class _Driver:
                 lock = claim(run.plan.folder)
                 lock.acquire()
                 run.lock = lock
-                if not run.force and store.Run(run.plan.folder).status == "finished":
+                if not run.force and Run(run.plan.folder).status == "finished":
                     self._end(run, Event("skipped"))
                     return False
             job = self._job(run)

@@ -16,10 +16,11 @@ from typing import Any
 
 import cloudpickle
 
-from fedqv._internal.plugins.blame import is_library_file, one_line
+from fedqv._internal.plugins.blame import one_line
+from fedqv._internal.plugins.libraries import is_library_file
 from fedqv._internal.plugins.sources import imported_names
 from fedqv.core.errors import PluginError
-from fedqv.experiments.plan.planning import Plan
+from fedqv.experiments.plan.plan import Plan
 
 
 class UserCode:

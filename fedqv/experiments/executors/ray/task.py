@@ -26,7 +26,8 @@ from fedqv.data import Dataset
 from fedqv.experiments.executors.ray.plugins import importing_from
 from fedqv.experiments.plan.recipe import RESULTS_VERSION
 from fedqv.experiments.runner import Event, carry_out
-from fedqv.experiments.store import run as store
+from fedqv.experiments.store.filenames import AXES, CHECKPOINT, CONFIG, LABELS, MANIFEST, METRICS, VOTES
+from fedqv.experiments.store.tables import write_table
 
 # After its first checkpoint, a run sends one to the driver at most this often.
 SNAPSHOT_SECONDS = 30
@@ -82,16 +83,16 @@ def train(job: Job, dataset: Dataset) -> Iterator[Message]:
 def read_files(folder: Path, paths: Iterable[Path]) -> Files:
     """Without links, locks, drafts, and the settings, which the driver writes as its own machine resolves them."""
     named = {path.relative_to(folder).as_posix(): path for path in paths if path.is_file() and not path.is_symlink()}
-    own = (store.CONFIG, store.LABELS)
+    own = (CONFIG, LABELS, AXES)
     return {name: path.read_bytes() for name, path in named.items() if name not in own and not name.startswith(".")}
 
 
 def write_files(folder: Path, files: Files) -> None:
     """The manifest is written last, as it marks the run finished."""
-    for name in sorted(files, key=lambda name: name == store.MANIFEST):
+    for name in sorted(files, key=lambda name: name == MANIFEST):
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        if name in (store.METRICS, store.VOTES):
-            store.write_table(folder / name, files[name].decode())
+        if name in (METRICS, VOTES):
+            write_table(folder / name, files[name].decode())
             continue
         with replacing(folder / name) as draft:
             draft.write_bytes(files[name])
@@ -123,10 +124,10 @@ class _Snapshots:
         if time.monotonic() < self.due or self._written_at() == self.sent:
             return {}
         self.sent, self.due = self._written_at(), time.monotonic() + SNAPSHOT_SECONDS
-        return read_files(self.folder, (self.folder / name for name in (store.CHECKPOINT, store.METRICS, store.VOTES)))
+        return read_files(self.folder, (self.folder / name for name in (CHECKPOINT, METRICS, VOTES)))
 
     def _written_at(self) -> int | None:
-        checkpoint = self.folder / store.CHECKPOINT
+        checkpoint = self.folder / CHECKPOINT
         return checkpoint.stat().st_mtime_ns if checkpoint.exists() else None
 
 

@@ -7,7 +7,8 @@ from typing import Any
 
 import pandas as pd
 
-from fedqv.experiments.store.run import SOURCE, Run
+from fedqv.experiments.store.filenames import SOURCE
+from fedqv.experiments.store.folder import RunFolder
 
 _RATES = ("asr", "asr_untriggered", "val_asr")
 
@@ -22,7 +23,7 @@ _WITHOUT_TRIGGER = {
 _CARRIERS = {"FalseSize": True, "FalseScore": True, "Jitter": True, "Camouflage": False, "Decoys": False}
 
 
-def shown_metrics(run: Run) -> pd.DataFrame:
+def shown_metrics(run: RunFolder) -> pd.DataFrame:
     """The run's metrics, without a success rate if its attack has no trigger."""
     rates = [name for name in _RATES if name in run.metrics and run.metrics[name].notna().any()]
     if rates and _lacks_trigger(run.config["attack"], run):
@@ -30,7 +31,7 @@ def shown_metrics(run: Run) -> pd.DataFrame:
     return run.metrics
 
 
-def _lacks_trigger(attack: Any, run: Run) -> bool:
+def _lacks_trigger(attack: Any, run: RunFolder) -> bool:
     if not isinstance(attack, Mapping):
         return False
     name = str(attack.get("class_path"))
@@ -40,7 +41,7 @@ def _lacks_trigger(attack: Any, run: Run) -> bool:
     return _plugin_lacks_trigger(name.rpartition(".")[2], run) if "." in name else name in _WITHOUT_TRIGGER
 
 
-def _plugin_lacks_trigger(name: str, run: Run) -> bool:
+def _plugin_lacks_trigger(name: str, run: RunFolder) -> bool:
     """Only where the run's copy of the code shows it: nothing sets a `trigger`, and no base class has one."""
     source = "\n".join(file.read_bytes().decode("latin-1") for file in (run.path / SOURCE).rglob("*.py"))
     bases = dict(re.findall(r"^\s*class (\w+)\((?:\w+\.)*(\w+)\):", source, re.MULTILINE))

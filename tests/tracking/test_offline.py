@@ -7,8 +7,8 @@ from lightning.pytorch.utilities import rank_zero_only
 from fedqv.experiments.launch import RunsFailed
 from fedqv.tracking.account import is_logged_in, resolve_mode
 from fedqv.tracking.labels import Labels
-from tests.federation.tracking.offline_file import read_records
 from tests.helpers import tiny
+from tests.tracking.offline_file import read_records
 
 
 def history(records):

@@ -11,8 +11,8 @@ import pytest
 import yaml
 
 from fedqv.experiments.store.run import find_runs
-from tests.federation.tracking.server import Server
 from tests.helpers import TINY
+from tests.tracking.server import Server
 
 CALLBACKS = """
 import psutil

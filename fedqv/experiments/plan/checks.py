@@ -1,0 +1,24 @@
+"""The checks of a run's settings against its data, its model and this machine."""
+
+import warnings
+
+from fedqv.attacks import PoisonedStatistics
+from fedqv.config.settings import Settings
+from fedqv.core.errors import require
+from fedqv.data import Dataset
+from fedqv.experiments.plan.model_checks import Facts
+from fedqv.federation.build import check_parts
+from fedqv.tracking.account import is_logged_in
+
+
+def check_run(settings: Settings, dataset: Dataset, facts: Facts) -> None:
+    """Raise if the run could not start, and warn if its attack would do nothing."""
+    check_parts(settings, dataset)
+    online = settings.wandb.mode == "online"
+    require(not online or is_logged_in(), "wandb.mode is online but you are not logged in; run `wandb login`")
+    if settings.attacked and settings.attackers is None and settings.malicious > 0 and settings.attacker_count == 0:
+        warnings.warn(f"malicious: {settings.malicious:g} of {settings.data.parties} parties is nobody", stacklevel=1)
+    if settings.attacked and settings.attack_rounds and settings.attack_rounds[0] > settings.rounds:
+        warnings.warn(f"attack_rounds starts after the last round, {settings.rounds}: nobody attacks", stacklevel=1)
+    if not facts.has_statistics and any(part.cls is PoisonedStatistics for part in settings.attack.parts):
+        warnings.warn(f"PoisonedStatistics has no effect, as {settings.model.class_path} has no buffers", stacklevel=1)

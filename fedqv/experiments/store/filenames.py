@@ -1,0 +1,13 @@
+"""The files of a run's folder. docs/runs.md describes them."""
+
+CONFIG = "config.yaml"
+LABELS = "labels.json"
+AXES = "axes.json"
+METRICS = "metrics.csv"
+VOTES = "votes.csv"
+CHECKPOINT = "last.ckpt"
+MANIFEST = "manifest.json"
+ERROR = "error.txt"
+SOURCE = "source"
+PRETRAINED = ".pretrained"
+"""The folder, beside the runs, of the clean runs that they started from."""
