@@ -27,6 +27,13 @@ def test_list_has_a_line_for_everything(cli):
     assert "theta=0.2" in cli("list", "--arguments")[1]
 
 
+def test_a_run_stores_its_grids_axes_in_order(tmp_path):
+    pace = {"slow": {"local.lr": 0.01}, "fast": {"local.lr": 0.1, "local.momentum": 0.9}}
+    slow, fast = tiny(tmp_path, rounds=1, engine="lightning", grid={"seed": [3], "pace": pace})
+    assert list(slow.axes.items()) == [("seed", ["seed"]), ("pace", ["local.lr"])]
+    assert sorted(fast.axes["pace"]) == ["local.lr", "local.momentum"]
+
+
 def test_a_dry_run_prints_a_line_for_each_run_and_writes_nothing(cli, folder):
     status, out, _ = cli("fit", "--grid.seed", "[0, 1, 2]", "--dry_run")
     assert status == 0

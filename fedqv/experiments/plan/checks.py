@@ -2,7 +2,7 @@
 
 import warnings
 
-from fedqv.attacks import PoisonedStatistics
+from fedqv.config.needs import warn_of_unmet_needs
 from fedqv.config.settings import Settings
 from fedqv.core.errors import require
 from fedqv.data import Dataset
@@ -20,5 +20,4 @@ def check_run(settings: Settings, dataset: Dataset, facts: Facts) -> None:
         warnings.warn(f"malicious: {settings.malicious:g} of {settings.data.parties} parties is nobody", stacklevel=1)
     if settings.attacked and settings.attack_rounds and settings.attack_rounds[0] > settings.rounds:
         warnings.warn(f"attack_rounds starts after the last round, {settings.rounds}: nobody attacks", stacklevel=1)
-    if not facts.has_statistics and any(part.cls is PoisonedStatistics for part in settings.attack.parts):
-        warnings.warn(f"PoisonedStatistics has no effect, as {settings.model.class_path} has no buffers", stacklevel=1)
+    warn_of_unmet_needs(settings, has_buffers=facts.has_statistics)
