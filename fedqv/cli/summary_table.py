@@ -10,7 +10,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from fedqv.experiments.plan.planning import Plan
+from fedqv.experiments.plan.plan import Plan
 from fedqv.experiments.store.older.success_rates import shown_metrics
 from fedqv.experiments.store.run import Run
 from fedqv.reporting.collect.settings import effective_settings

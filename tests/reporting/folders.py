@@ -39,6 +39,7 @@ class Folder:
         *,
         settings=None,
         labels=None,
+        axes=None,
         columns=None,
         manifest=None,
         status="finished",
@@ -52,6 +53,8 @@ class Folder:
         (run / "config.yaml").write_text(yaml.safe_dump(config, sort_keys=False))
         os.utime(run / "config.yaml", (self.clock, self.clock))
         (run / "labels.json").write_text(json.dumps(labels or {}))
+        if axes is not None:  # Without them it is a run of an earlier release.
+            (run / "axes.json").write_text(json.dumps(axes))
         if status == "failed":
             (run / "error.txt").write_text("it raised <ValueError>\n\nTraceback")
             return run

@@ -118,6 +118,7 @@ def test_a_damaged_run_costs_only_itself(folder, capsys, without_drawing, damage
     "damage",
     [
         write("labels.json", "{"),
+        write("axes.json", '{"threat": 1}'),
         write("votes.csv", "round\n1\n"),
         write("votes.csv", "round,party,malicious,weight,budget\n"),
         write("votes.csv", "round,party,malicious,weight,budget\n1,0,0,x,1\n"),

@@ -13,8 +13,9 @@ import pandas as pd
 
 from fedqv.core.errors import StoreError
 from fedqv.core.persistence import OF_THE_WINDOW, Persistence, persistence
-from fedqv.experiments.store import run as store
+from fedqv.experiments.store.filenames import AXES, CONFIG, LABELS, MANIFEST, METRICS, VOTES
 from fedqv.experiments.store.older.success_rates import shown_metrics
+from fedqv.experiments.store.run import Run, files_below, find_runs
 from fedqv.reporting.collect.settings import Settings, effective_settings, provenance
 from fedqv.reporting.collect.text import printable
 
@@ -26,7 +27,7 @@ UNUSABLE = (StoreError, OSError, ValueError, TypeError, KeyError, RecursionError
 class Record:
     """What the report knows of one run."""
 
-    run: store.Run
+    run: Run
     name: str
     seed: int
     settings: Settings
@@ -36,6 +37,8 @@ class Record:
     """finished, failed, unfinished or damaged."""
     reason: str = ""
     labels: dict[str, str] = field(default_factory=dict)
+    axes: dict[str, list[str]] = field(default_factory=dict)
+    """Its grid's axes in order, each with the settings that its variant gave. Empty if the run did not store them."""
     metrics: pd.DataFrame = field(default_factory=pd.DataFrame)
     extra_metrics: dict[str, Any] = field(default_factory=dict)
     """Which way each of its `metrics` is better."""
@@ -88,10 +91,10 @@ def read_records(folder: Path) -> tuple[list[Record], list[str]]:
     records: list[Record] = []
     notes: list[str] = []
     try:
-        runs = store.find_runs(folder)
+        runs = find_runs(folder)
         found = {run.path for run in runs}
-        without_config = {file.parent for file in store.files_below(folder, store.LABELS)} - found
-        runs += [store.Run(path) for path in sorted(without_config) if (path / store.METRICS).exists()]
+        without_config = {file.parent for file in files_below(folder, LABELS)} - found
+        runs += [Run(path) for path in sorted(without_config) if (path / METRICS).exists()]
     except OSError as error:
         raise StoreError(f"cannot read {folder}: {error.strerror}; give a folder that you may read") from error
     for run in runs:
@@ -99,33 +102,37 @@ def read_records(folder: Path) -> tuple[list[Record], list[str]]:
         try:
             records.append(_read(run, name, notes))
         except UNUSABLE as error:
-            notes.append(f"{name} is left out: {explain(error, run, store.CONFIG)}")
+            notes.append(f"{name} is left out: {explain(error, run, CONFIG)}")
     if not records:
         cause = f"no readable runs ({notes[0]})" if notes else "no runs"
         raise StoreError(f"{folder} holds {cause}; give the `out` folder of a `fedqv-cli fit` command")
     return sorted(records, key=lambda record: record.time), notes
 
 
-def explain(error: Exception, run: store.Run, file: str) -> str:
+def explain(error: Exception, run: Run, file: str) -> str:
     """The cause without this machine's paths, since the page gets passed on."""
     if not isinstance(error, StoreError):
         return f"{file} is damaged"
     return str(error).removeprefix(f"{run.path}{os.sep}").replace(f"{run.path} has", "it has", 1)
 
 
-def _read(run: store.Run, name: str, notes: list[str]) -> Record:
+def _read(run: Run, name: str, notes: list[str]) -> Record:
     seed, settings = run.config["seed"], effective_settings(run.config)
     if not isinstance(seed, int) or not {"aggregator", "attack", "data.name"} <= settings.keys():
         raise ValueError("not the config of a run")
-    record = Record(run, name, seed, settings, (run.path / store.CONFIG).stat().st_mtime)
+    record = Record(run, name, seed, settings, (run.path / CONFIG).stat().st_mtime)
     try:
         record.labels = {str(axis): text for axis, label in run.labels.items() if (text := printable(str(label)))}
     except UNUSABLE:
-        notes.append(f"{name} is named by its settings: {store.LABELS} is damaged")
+        notes.append(f"{name} is named by its settings: {LABELS} is damaged")
+    try:
+        record.axes = {axis: [str(key) for key in keys] for axis, keys in run.axes.items()}
+    except UNUSABLE:
+        notes.append(f"the meaning of the labels of {name} is inferred: {AXES} is damaged")
     try:
         _read_outcome(record)
     except UNUSABLE as error:
-        record.status, record.reason = "damaged", explain(error, run, f"{store.METRICS} or {store.MANIFEST}")
+        record.status, record.reason = "damaged", explain(error, run, f"{METRICS} or {MANIFEST}")
         record.metrics = pd.DataFrame()
         notes.append(f"{name} is left out: {record.reason}")
     return record
@@ -136,14 +143,14 @@ def _read_outcome(record: Record) -> None:
     record.status = run.status
     if record.status == "failed":
         record.reason = run.error or ""
-    elif (run.path / store.MANIFEST).exists():
+    elif (run.path / MANIFEST).exists():
         record.settings |= provenance(run.manifest)
         record.time = datetime.fromisoformat(run.manifest["finished"]).timestamp()
         record.metrics = _checked(shown_metrics(run), run.manifest["rounds"])
         record.extra_metrics = dict(run.manifest.get("metrics", {}))
         if not record.finished:
-            raise StoreError(f"{store.VOTES} is missing or {store.MANIFEST} is damaged; run `fedqv-cli fit` again")
-    elif (run.path / store.METRICS).exists():
+            raise StoreError(f"{VOTES} is missing or {MANIFEST} is damaged; run `fedqv-cli fit` again")
+    elif (run.path / METRICS).exists():
         record.metrics = _checked(shown_metrics(run), len(run.metrics))
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from fedqv._internal.plots.style import MOST_LINES, method_styles
 from fedqv._internal.plots.vote_map import vote_maps_png
-from fedqv.experiments.store import run as store
+from fedqv.experiments.store.filenames import VOTES
 from fedqv.reporting.collect.layout import Sheet
 from fedqv.reporting.collect.records import UNUSABLE, Record, explain
 from fedqv.reporting.render.curve_panels import curves_pdf, curves_png, panels_of
@@ -72,7 +72,7 @@ def _draw_maps(gallery: Gallery, sheets: Sequence[Sheet], most: int) -> None:
         try:
             picture = vote_maps_png(record.run.votes)
         except UNUSABLE as error:
-            gallery.notes.append(f"{record.name} has no vote map: {explain(error, record.run, store.VOTES)}")
+            gallery.notes.append(f"{record.name} has no vote map: {explain(error, record.run, VOTES)}")
         else:
             gallery.maps.setdefault(title, {})[f"{' / '.join(place)}, seed {record.seed}"] = picture
     if 0 < most < len(candidates):
