@@ -1,21 +1,20 @@
 """CSV and its relatives, as people save them. What can be read two ways is refused, never guessed."""
 
 import csv
-import sys
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple, TextIO
 
 import clevercsv
-import numpy as np
 
 from fedqv._internal.text import encoding_of
 from fedqv.core.errors import DataError
 from fedqv.data.dataset import Dataset
 from fedqv.data.limits import check_size
-from fedqv.data.readers import categories, headers, numerals, table
+from fedqv.data.readers import headers, table
+from fedqv.data.readers.delimited_features import Features
 from fedqv.data.readers.labels import tidy
 from fedqv.data.settings import DataSettings, SecondReading
 from fedqv.data.source import reading
@@ -38,13 +37,6 @@ class _Row(NamedTuple):
     cells: list[str]
 
 
-class _LateWords(Exception):
-    """Columns that began as numbers may be categories, so the rows must be read again."""
-
-    def __init__(self, columns: set[int]) -> None:
-        self.columns = columns
-
-
 def read(path: Path, settings: DataSettings) -> Dataset:
     """The data set in a CSV file."""
     with reading(path, "a CSV file", "save it again as CSV in UTF-8"):
@@ -59,31 +51,14 @@ def read(path: Path, settings: DataSettings) -> Dataset:
 def _read(path: Path, file: TextIO, settings: DataSettings) -> Dataset:
     header = _find_header(path, list(islice(file, _HEADER_WITHIN)), settings)
     columns = table.choose_columns(path, header.cells, settings)
-    words = set(columns.categories)
-    while True:
-        try:
-            return _read_rows(path, file, header, columns, words)
-        except _LateWords as late:
-            words |= late.columns
-
-
-def _read_rows(path: Path, file: TextIO, header: _Header, columns: table.Columns, words: set[int]) -> Dataset:
-    """`words` are the columns that are known not to be numbers. The first block of rows shows most others."""
     unnamed = [column for column, name in enumerate(columns.names) if not name]
     lines: list[int] = []
     labels: list[str] = []
     parties: list[str] = []
     file.seek(0)
     rows = _rows(path, file, header)
-    blocks = iter(lambda: list(islice(rows, max(1, _BLOCK_CELLS // len(header.cells)))), [])
-    if (first := next(blocks, None)) is None:
-        raise DataError(f"{path} has no rows below its header on line {header.end}; save it again")
-    texts: dict[int, list[str]] = {column: [] for column in sorted(words | _with_words(first, columns.features))}
-    numeric = columns._replace(features=[column for column in columns.features if column not in texts])
-    features = _Features(path, numeric, columns.settings.decimal, header.delimiter)
-    for block in chain([first], blocks):
-        for column, values in texts.items():
-            values += [sys.intern(row.cells[column]) for row in block]
+    features = Features(path, columns, header.delimiter)
+    while block := list(islice(rows, max(1, _BLOCK_CELLS // len(header.cells)))):
         for line, cells in block:
             # pandas and R write row numbers as a first column without a name.
             if filled := [c for c in unnamed if cells[c].strip() and (c or not cells[c].strip().isdigit())]:
@@ -97,12 +72,10 @@ def _read_rows(path: Path, file: TextIO, header: _Header, columns: table.Columns
         if columns.party is not None:
             parties += [row.cells[columns.party] for row in block]
         check_size(4 * len(lines) * len(columns.features), f"the start of {path}, decoded,")
-    x = features.result().reshape(len(lines), len(numeric.features))
+    if not lines:
+        raise DataError(f"{path} has no rows below its header on line {header.end}; save it again")
+    x, texts = features.numbers(), features.texts()
     return table.to_dataset(path, columns, x, labels, parties, lambda row: f"line {lines[row]}", texts)
-
-
-def _with_words(block: list[_Row], columns: list[int]) -> set[int]:
-    return {column for column in columns if categories.may_be_categories(row.cells[column] for row in block)}
 
 
 def _find_header(path: Path, lines: list[str], settings: DataSettings) -> _Header:
@@ -166,51 +139,3 @@ def _rows(path: Path, file: TextIO, header: _Header) -> Iterator[_Row]:
             line = header.end + reader.line_num + 1
     except csv.Error as error:
         raise DataError(f"{path}, line {line}: a quote is misplaced or never closed ({error}); mend it") from error
-
-
-class _Features:
-    """Reads the feature cells with both decimal marks, until the file rules one out."""
-
-    def __init__(self, path: Path, columns: table.Columns, decimal: str, delimiter: str) -> None:
-        self._path, self._columns, self._delimiter = path, columns, delimiter
-        self._readings: dict[str, list[np.ndarray]] = {mark: [] for mark in ".," if decimal in ("auto", mark)}
-        self._doubt: str | None = None
-
-    def add(self, block: list[_Row]) -> None:
-        cells = [row.cells[column] for row in block for column in self._columns.features]
-        numbers = {mark: numerals.parse(cells, mark) for mark in self._readings}
-        failed = {mark: int(np.isnan(x).argmax()) for mark, x in numbers.items() if np.isnan(x).any()}
-        if len(failed) == len(numbers):
-            if late := _with_words(block, self._columns.features):
-                raise _LateWords(late)
-            mark = max(failed, key=failed.__getitem__)  # the reading that got furthest is the likelier one
-            raise DataError(f"{self._place(block, failed[mark])}: {_complaint(cells[failed[mark]], mark)}")
-        if len(numbers) == 2 and not failed:
-            differing = np.flatnonzero(numbers["."] != numbers[","])
-            # Between commas, a dot is a decimal mark unless the file shows otherwise.
-            doubtful = next((i for i in differing if self._delimiter != "," or "," in cells[i]), None)
-            if doubtful is not None and not self._doubt:
-                readings = " or ".join(f"{x[doubtful]:g}" for x in numbers.values())
-                self._doubt = f"{self._place(block, int(doubtful))}: {cells[doubtful]!r} could be {readings}"
-            if not len(differing):
-                numbers[","] = numbers["."]  # one copy in memory
-        for mark, x in numbers.items():
-            if mark in failed:
-                del self._readings[mark]
-            else:
-                self._readings[mark].append(x)
-
-    def result(self) -> np.ndarray:
-        if len(self._readings) == 2 and self._doubt:
-            raise DataError(f"{self._doubt}; set data.decimal to '.' or ','")
-        return np.concatenate(next(iter(self._readings.values())))
-
-    def _place(self, block: list[_Row], cell: int) -> str:
-        row, feature = divmod(cell, len(self._columns.features))
-        return f"{self._path}, line {block[row].line}, column {self._columns.names[self._columns.features[feature]]!r}"
-
-
-def _complaint(cell: str, mark: str) -> str:
-    if not np.isnan(numerals.parse([cell], "," if mark == "." else ".")[0]):
-        return f"{cell!r} does not use the decimal mark {mark!r}; use one mark throughout, and check data.decimal"
-    return categories.not_a_number(cell)
