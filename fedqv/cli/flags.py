@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from fedqv.config.grid.merge import as_mapping
-from fedqv.config.parse import PART_LISTS, is_setting
+from fedqv.config.hints import SETTINGS, our_names
+from fedqv.config.parse import PART_LISTS, is_setting, unknown_setting
 from fedqv.config.values.words import same_value
 from fedqv.config.values.yaml_files import parse_yaml, read_config
 from fedqv.core.errors import ConfigError, nearest, require
@@ -28,9 +29,8 @@ def split_flags(
         if key in switches:
             own.append(f"--{key}{has_value}{value}")
             continue
-        meant = None if key in options or is_setting(key) else nearest(key, [*switches, *options])
-        if meant and not _is_axis(key, arguments):
-            raise ConfigError(f"unknown option '--{name}'; did you mean '{meant}'?")
+        if key not in options and not is_setting(key):
+            _refuse_with_hint(name, [*switches, *options], arguments)
         if not has_value:
             require(bool(words) and not words[0].startswith("--"), f"--{name} needs a value")
             value = words.pop(0)
@@ -50,6 +50,15 @@ def split_flags(
         else:
             overrides[key] = content
     return own, overrides
+
+
+def _refuse_with_hint(name: str, options: Sequence[str], arguments: Sequence[str]) -> None:
+    """Before its value is read, since the field's flags, such as --gpu, may have none."""
+    key = name.replace("-", "_")
+    is_fields_word, meant = bool(our_names(key, SETTINGS)), nearest(key, options)
+    if (is_fields_word or meant) and not _is_axis(key, arguments):
+        require(not is_fields_word, unknown_setting(key))
+        raise ConfigError(f"unknown option '--{name}'; did you mean '{meant}'?")
 
 
 def _is_axis(key: str, arguments: Sequence[str]) -> bool:

@@ -12,6 +12,7 @@ from torchmetrics import Metric
 
 from fedqv.aggregators.base import Aggregator
 from fedqv.attacks.base import Attack
+from fedqv.config.hints import SETTINGS, did_you_mean, our_names, spelling
 from fedqv.config.parts import Part
 from fedqv.config.parts.derived import with_derived, without_idle
 from fedqv.config.parts.resolve import resolve_part
@@ -55,13 +56,22 @@ def unknown_setting(key: str) -> str:
     if key in SECTIONS:
         example = next(name for name in known if name.startswith(f"{key}."))
         return f"'{key}' is a group of settings, not one; write {example}, for example"
-    # `lr` or `alpha` without its group is likelier than a slip of the finger.
-    misplaced = [name for name in known if name.rpartition(".")[2] == key.rpartition(".")[2]]
-    part, _, argument = key.partition(".")
-    if argument and (near_part := nearest(part, [*PARTS, *SECTIONS])) in PARTS:
-        misplaced.append(f"{near_part}.{argument}")
-    meant = misplaced[0] if misplaced else nearest(key, known)
-    return f"unknown setting '{key}'; " + (f"did you mean '{meant}'?" if meant else "`fedqv-cli fit --help` lists them")
+    meant = _settings_meant(key, known)
+    return f"unknown setting '{key}'; " + (did_you_mean(meant) if meant else "`fedqv-cli fit --help` lists them")
+
+
+def _settings_meant(key: str, known: list[str]) -> list[str]:
+    """The field's word for a setting, or `lr` without its group, is likelier than a slip of the finger."""
+    group, _, rest = key.partition(".")
+    if parts := [name for name in our_names(group, SETTINGS) if name in PARTS]:
+        return parts
+    last = key.rpartition(".")[2]
+    misplaced = [name for name in known if spelling(name.rpartition(".")[2]) == spelling(last)]
+    if rest and not misplaced and (part := nearest(group, [*PARTS, *SECTIONS])) in PARTS:
+        return [f"{part}.{rest}"]
+    meant = our_names(key, SETTINGS) or our_names(last, SETTINGS) or misplaced
+    in_group = [name for name in meant if name.startswith(f"{group}.")]
+    return in_group or meant or list(filter(None, [nearest(key, known)]))
 
 
 def parse_settings(flat: Mapping[str, Any], unused: dict[str, str]) -> Settings:

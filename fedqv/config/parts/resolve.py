@@ -2,7 +2,6 @@
 
 import inspect
 import re
-import unicodedata
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,12 +11,14 @@ from fedqv._internal.arguments import RemembersArguments
 from fedqv._internal.plugins.fingerprint import state_digest
 from fedqv._internal.plugins.importing import import_class
 from fedqv._internal.plugins.rewinding import watch
+from fedqv.aggregators.base import Aggregator
+from fedqv.config.hints import RULES_AS_SETTINGS, hint_among, our_names, spelling
 from fedqv.config.parts.factories import as_class
 from fedqv.config.parts.part import CATALOGUES, FROM_DATA, PYTHON_OBJECT, Part, is_plain, parameters
 from fedqv.config.values.annotations import alternatives, typed
 from fedqv.config.values.keys import nested
 from fedqv.config.values.words import Quoted
-from fedqv.core.errors import ConfigError, FedQVError, require, suggest
+from fedqv.core.errors import ConfigError, FedQVError, require
 
 _NOTHING = ("none", "null")
 
@@ -43,7 +44,7 @@ def resolve_part(key: str, base: type, flat: Mapping[str, Any], unused: dict[str
         below = [f"{key}.{dotted}" for dotted in given if dotted.startswith(f"{name}.")]
         parameter = known.get(name) or known.get("**")
         if parameter is None:
-            mend = suggest(name, known) if known else "it takes no arguments"
+            mend = hint_among(name, known) if known else "it takes no arguments"
             reason = f"{Part(cls).class_path} has no argument '{name}'; {mend}"
             unused |= dict.fromkeys([f"{key}.{name}", *below], reason)
             continue
@@ -71,13 +72,15 @@ def find_class(key: str, base: type, chosen: Any) -> type:
     """The class behind a short name, a class path, a class or an instance."""
     if isinstance(chosen, str):
         catalogue = next((names for kind, names in CATALOGUES.items() if issubclass(base, kind)), {})
-        by_spelling = {_spelling(name): cls for name, cls in catalogue.items()}
+        by_spelling = {spelling(name): cls for name, cls in catalogue.items()}
         if re.search(r"\w[.:]\w", chosen):
             cls = import_class(key, chosen, or_function=base is nn.Module)
-        elif _spelling(chosen) in by_spelling:
-            cls = by_spelling[_spelling(chosen)]
+        elif spelling(chosen) in by_spelling:
+            cls = by_spelling[spelling(chosen)]
+        elif issubclass(base, Aggregator) and (settings := our_names(chosen, RULES_AS_SETTINGS)):
+            raise ConfigError(f"unknown {key} '{chosen}'; use the setting '{settings[0]}' with a rule such as FedAvg")
         else:
-            raise ConfigError(f"unknown {key} '{chosen}'; {suggest(chosen, catalogue)} (Your own is `file.Class`.)")
+            raise ConfigError(f"unknown {key} '{chosen}'; {hint_among(chosen, catalogue)} (Your own is `file.Class`.)")
     elif inspect.isfunction(chosen) and base is nn.Module:
         cls = chosen
     elif inspect.isclass(chosen) or isinstance(chosen, base):
@@ -122,7 +125,3 @@ def _part_base(hint: Any, value: Any) -> type | None:
 
 def _same(value: Any, default: Any) -> bool:
     return is_plain(default) and value == default
-
-
-def _spelling(name: str) -> str:
-    return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", name))).lower()
