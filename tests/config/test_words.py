@@ -4,6 +4,7 @@ import pytest
 import yaml
 
 from fedqv import Aggregator
+from fedqv.config.values.annotations import typed
 
 
 class Untyped(Aggregator):
@@ -41,6 +42,21 @@ def test_an_argument_without_a_type_is_what_it_looks_like(cli, folder, word, val
     text = f"aggregator: {{class_path: {__name__}.Untyped, init_args: {{value: {word}}}}}"
     found = printed(cli, folder, text)["aggregator"]["init_args"]["value"]
     assert (found, type(found)) == (value, type(value))
+
+
+@pytest.mark.parametrize(
+    ("given", "hint", "value"),
+    [
+        (2024, str | None, "2024"),
+        ("0.5", int | str, "0.5"),
+        ("5", int | str, 5),
+        (100.0, int, 100),
+        (100.0, int | float, 100.0),
+        (["1e1"], tuple[int, ...], (10,)),
+    ],
+)
+def test_a_number_takes_its_settings_type(given, hint, value):
+    assert repr(typed("key", given, hint)) == repr(value)
 
 
 def test_grid_labels_stay_as_typed(cli, folder, tiny_yaml):

@@ -3,14 +3,16 @@
 import os
 import types
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import cache
 from typing import Any, Literal, Union, get_args, get_origin
 
 import numpy as np
 from jsonargparse import ArgumentError, ArgumentParser
 
+from fedqv.config.hints import hint_among
 from fedqv.config.values.words import read_word
-from fedqv.core.errors import ConfigError, suggest
+from fedqv.core.errors import ConfigError
 
 _WORDS = {int: "a whole number", float: "a number", bool: "true or false", str: "text", type(None): "null"}
 
@@ -27,35 +29,35 @@ def typed(key: str, value: Any, hint: Any) -> Any:
     0.001
     """
     options = alternatives(hint)
-    value = _read_words(key, _from_python(value), hint)
+    value = _read(key, _from_python(value), hint)
     if hint is Any or (value is None and type(None) in options) or (isinstance(value, str) and str in options):
         return value
-    choices = [choice for option in options if get_origin(option) is Literal for choice in get_args(option)]
-    # In turn: as given; `out=2024` from Python; `rounds: 100.0`.
-    readings = [value, str(value) if type(value) in (int, float) and str in options else None, _whole(value)]
-    if _has_stray_text(value, hint):  # jsonargparse would read it as YAML does, in base 8 or 60.
-        readings = []
-    for reading in readings:
-        try:
-            if reading is not None:
-                return _parser(hint).parse_object({"value": reading}).value
-        except ArgumentError:
-            continue
-    if choices and isinstance(value, str):
-        raise ConfigError(f"{key} cannot be '{value}'; {suggest(value, map(str, choices))}")
+    if value is not None and not _has_stray_text(value, hint):
+        with suppress(ArgumentError):
+            return _parser(hint).parse_object({"value": value}).value
+    if (choices := _choices(hint)) and isinstance(value, str):
+        raise ConfigError(f"{key} cannot be '{value}'; {hint_among(value, list(map(str, choices)))}")
     mend = "; for several runs, put the list under `grid`" if isinstance(value, list) and hint in _WORDS else ""
     raise ConfigError(f"{key} must be {_in_words(hint)}, not {'empty' if value is None else repr(value)}{mend}")
 
 
-def _read_words(key: str, value: Any, hint: Any) -> Any:
-    if isinstance(value, str):
-        choices = [each for option in alternatives(hint) if get_origin(option) is Literal for each in get_args(option)]
-        return str(value) if value in choices else read_word(key, value, (*alternatives(hint), *map(type, choices)))
+def _read(key: str, value: Any, hint: Any) -> Any:
+    """The one reading of a value that its annotation allows, which jsonargparse then only has to check."""
     if isinstance(value, dict):
-        return {name: _read_words(key, item, _item_hint(hint)) for name, item in value.items()}
+        return {name: _read(key, item, _item_hint(hint)) for name, item in value.items()}
     if type(value) in (list, tuple):
-        return type(value)(_read_words(key, item, _item_hint(hint)) for item in value)
-    return value
+        return type(value)(_read(key, item, _item_hint(hint)) for item in value)
+    options, choices = alternatives(hint), _choices(hint)
+    if isinstance(value, str):
+        value = str(value) if value in choices else read_word(key, value, (*options, *map(type, choices)))
+    if type(value) in {int, float} - set(options) and set(options) - {int, type(None)} == {str}:
+        return str(value)  # `out=2024` from Python
+    is_whole = isinstance(value, float) and value.is_integer()
+    return int(value) if is_whole and int in options and not {float, Any} & set(options) else value  # `rounds: 1e3`
+
+
+def _choices(hint: Any) -> list[Any]:
+    return [choice for option in alternatives(hint) if get_origin(option) is Literal for choice in get_args(option)]
 
 
 def _item_hint(hint: Any) -> Any:
@@ -71,7 +73,7 @@ def _is_mapping(hint: Any) -> bool:
 
 
 def _has_stray_text(value: Any, hint: Any) -> bool:
-    """Whether a word is left where only a number or a truth value may stand."""
+    """Whether a word is left where only a number or a truth value may stand. jsonargparse would read `0x10`."""
     if isinstance(value, list | tuple):
         return any(_has_stray_text(item, _item_hint(hint)) for item in value)
     return isinstance(value, str) and set(alternatives(hint)) <= {int, float, bool, type(None)}
@@ -81,10 +83,6 @@ def _from_python(value: Any) -> Any:
     if isinstance(value, os.PathLike):
         return os.fspath(value)
     return value.tolist() if isinstance(value, np.generic | np.ndarray) else value
-
-
-def _whole(value: Any) -> int | None:
-    return int(value) if isinstance(value, float) and value.is_integer() else None
 
 
 @cache
