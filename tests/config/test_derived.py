@@ -7,8 +7,8 @@ from fedqv.aggregators.wrappers.base import rules_in
 from fedqv.config.grid import expand
 from fedqv.config.parse import parse_config, to_config
 from fedqv.config.parts import parameters
-from fedqv.experiments.plan.planning import make_plans
 from fedqv.experiments.plan.recipe import recipe
+from fedqv.experiments.planning import make_plans
 from fedqv.federation.build import assumptions, build_aggregator
 from tests.federation.test_rounds import Normalised
 from tests.helpers import TINY, tables, tiny

@@ -7,7 +7,8 @@ from fedqv.attacks import Backdoor
 from fedqv.config.grid import expand
 from fedqv.config.parse import parse_config, to_config
 from fedqv.core.errors import ConfigError
-from fedqv.experiments.plan.planning import make_plans, recipe
+from fedqv.experiments.plan.recipe import recipe
+from fedqv.experiments.planning import make_plans
 
 ROOT = Path(__file__).parents[2]
 TABLE1, TABLE2 = ROOT / "reproduce/table1_mnist.yaml", ROOT / "reproduce/table2_defences.yaml"

@@ -19,7 +19,7 @@ import torch
 
 from fedqv._internal.memory import memory_limit
 from fedqv.experiments.executors.gpus import gpu_seats, take_a_gpu
-from fedqv.experiments.plan.planning import Plan
+from fedqv.experiments.plan.plan import Plan
 from fedqv.experiments.runner import Event, attempt, record_failure
 from fedqv.tracking.account import import_wandb, resolve_mode
 
@@ -91,7 +91,10 @@ def _load_once(plans: Sequence[Plan]) -> None:
 
 
 class _Pool:
-    """Unlike the standard library's pools, it replaces a killed worker and loses only that worker's run."""
+    """Unlike the standard library's pools, it replaces a killed worker and loses only that worker's run.
+
+    Pebble does too, but it has no progress events, and its workers train on after their parent is killed.
+    """
 
     def __init__(
         self, plans: Sequence[Plan], force: bool, threads: int, start_method: str, seats: list[int | None]
