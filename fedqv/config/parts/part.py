@@ -21,7 +21,7 @@ from fedqv.attacks.base import Attack
 from fedqv.config.parts.factories import Factory
 from fedqv.core.errors import ConfigError
 from fedqv.models import MODELS
-from fedqv.models.handling import duplicate
+from fedqv.models.copying import duplicate
 
 # Constructor arguments of a model that come from the data, not from the config.
 FROM_DATA = ("shape", "classes", "num_classes")
