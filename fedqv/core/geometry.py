@@ -58,6 +58,9 @@ def deviation(rows: Tensor, centre: Tensor) -> Tensor:
 def squared_distances(rows: Tensor) -> Tensor:
     """(n, n) float64: between every two rows. Taken from differences, as a Gram matrix loses the small ones.
 
+    The attacks use this one, which may run on a GPU. The rules' `matrix.squared_distances` sums in another order and
+    differs in the last bits, so putting either in the other's place would change the numbers of stored runs.
+
     >>> squared_distances(torch.tensor([[0.0, 0.0], [3.0, 4.0]])).tolist()
     [[0.0, 25.0], [25.0, 0.0]]
     """

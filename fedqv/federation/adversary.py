@@ -3,7 +3,7 @@
 import copy
 import warnings
 from dataclasses import replace
-from typing import Any, cast
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -24,6 +24,8 @@ from fedqv.local.engine import Trained
 from fedqv.models.flat import flatten
 from fedqv.models.handling import training_switch
 
+_NO_SAY_IN_TRAINING = TrainingAttack()
+
 
 class Adversary:
     """A run's attack, its attackers, and the rounds in which they act."""
@@ -40,11 +42,11 @@ class Adversary:
         self._call("use_normalisation", *(moment.clone() for moment in data.moments))
         if self.withholds:  # Spares the others a copy of the data set.
             training = data.training
-            if (mask := self._call_payload("withhold", training)) is not None:
+            if (mask := self._call("withhold", training)) is not None:
                 data.withhold(self._checked("withhold", mask, training.y.shape, torch.bool))
 
     def victims(self, held_out: Samples) -> Samples | None:
-        own = self._call_payload("victims", held_out)
+        own = self._call("victims", held_out)
         return None if own is None else self._checked_samples("victims", own, held_out)
 
     def acting(self, parties: list[int], round: int) -> Tensor:
@@ -68,27 +70,27 @@ class Adversary:
 
     @property
     def withholds(self) -> bool:
-        return isinstance(self.payload, TrainingAttack) and type(self.payload).withhold is not TrainingAttack.withhold
+        return type(self._training).withhold is not TrainingAttack.withhold
 
     @property
     def learns_trigger(self) -> bool:
-        return isinstance(self.payload, TrainingAttack) and self.payload.learns_trigger
+        return self._training.learns_trigger
 
     @property
     def trains_itself(self) -> bool:
-        return isinstance(self.payload, TrainingAttack) and self.payload.trains_itself
+        return self._training.trains_itself
 
     def begin_round(self, scene: Scene, acting: Tensor) -> None:
         if acting.any():
             with seeded_globals(stream_key(scene.seed, "attackers' preparation", scene.round)):
-                self._call_payload("begin_round", scene)
+                self._call("begin_round", scene)
 
     def train(self, means: AttackersMeans, party: int, scene: Scene) -> Trained:
         """One attacker's row, by the attack's own training."""
         model, samples = means.copy(), self.poison_data(means.data(party), party, scene)
         training_switch(model)()
-        with seeded_globals(means.key(party)), blame(f"{type(self.payload).__name__}.train"):
-            cast(TrainingAttack, self.payload).train(model, samples, party, scene)
+        with seeded_globals(means.key(party)):
+            self._call("train", model, samples, party, scene)
         no_loss = torch.tensor(torch.nan, dtype=torch.float64)
         return Trained(*(row[None] for row in (*flatten(model), no_loss)))
 
@@ -157,14 +159,16 @@ class Adversary:
 
     def _call(self, hook: str, *arguments: Any) -> Any:
         with blame(self._name(hook)):
-            return getattr(self.attack, hook)(*arguments)
+            return getattr(self._owner(hook), hook)(*arguments)
 
-    def _call_payload(self, hook: str, *arguments: Any) -> Any:
-        """A hook of TrainingAttack. Another attack may use its name for something else."""
-        if not isinstance(self.payload, TrainingAttack):
-            return None
-        with blame(f"{type(self.payload).__name__}.{hook}"):
-            return getattr(self.payload, hook)(*arguments)
+    def _owner(self, hook: str) -> Attack:
+        """A carrier passes on the hooks of Attack. Those of TrainingAttack go straight to the payload."""
+        return self.attack if hasattr(Attack, hook) else self._training
+
+    @property
+    def _training(self) -> TrainingAttack:
+        """A plain attack may use the names of these hooks for something else, so the defaults stand in for it."""
+        return payload if isinstance(payload := self.payload, TrainingAttack) else _NO_SAY_IN_TRAINING
 
     def _checked(self, hook: str, result: Any, shape: tuple[int, ...], dtype: torch.dtype) -> Tensor:
         if not isinstance(result, Tensor) or result.shape != shape:
@@ -180,4 +184,4 @@ class Adversary:
         return Samples(x, self._checked(hook, result[1], (count,), torch.int64))
 
     def _name(self, hook: str) -> str:
-        return f"{type(self.attack).__name__}.{hook}"
+        return f"{type(self._owner(hook)).__name__}.{hook}"

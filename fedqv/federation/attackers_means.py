@@ -7,6 +7,7 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
+from fedqv.attacks.base import Scene
 from fedqv.config.settings import Settings
 from fedqv.core.errors import PluginError
 from fedqv.core.randomness import stream_key
@@ -56,6 +57,24 @@ class AttackersMeans:
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         # An attack that copies its scene or its model must not copy the data set.
         return self
+
+    def scene(self, parameters: Tensor, last_update: Tensor | None, last_round: int) -> Scene:
+        """What the attackers know of a round that starts from these trainable parameters."""
+        return Scene(
+            round=self.round,
+            last_round=last_round,
+            seed=self.settings.seed,
+            population=self.settings.data.parties,
+            attackers=self.attackers,
+            classes=self.federated.dataset.classes,
+            global_model=parameters,
+            last_update=last_update,
+            model=self.model,
+            data=self.data,
+            batches=self.batches,
+            local=self.settings.local,
+            server_lr=self.settings.server_lr,
+        )
 
     def copy(self) -> nn.Module:
         """The global model, in the modes that its author set."""

@@ -54,11 +54,12 @@ def first_round(attack, **settings):
     """The federation, its own copy of the attack, and the scene."""
     [cell] = expand([TINY], {"attack": attack, "malicious": 0.05, **settings})
     federation = build_federation(cell.settings, load_dataset(cell.settings.data), EngineChoice("lightning", "cpu", ""))
-    return federation, federation.adversary.attack, federation._begin_round()[1]
+    federation.round = federation._broadcast(1, [0])
+    return federation, federation.adversary.attack, federation.round.scene
 
 
 def trained(federation, party, scene):
-    return federation.adversary.train(federation._means, party, scene).parameters[0] - scene.global_model
+    return federation.adversary.train(federation.round.means, party, scene).parameters[0] - scene.global_model
 
 
 def test_pgd_projects_after_every_tenth_batch_and_each_epochs_last():

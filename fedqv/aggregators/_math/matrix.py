@@ -100,7 +100,10 @@ def clip_factors(lengths: Tensor, radius: float) -> Tensor:
 
 
 def squared_distances(rows: Tensor) -> Tensor:
-    """(n, n) float64, from differences: expanding the square would cancel the digits of close rows."""
+    """(n, n) float64, from differences: expanding the square would cancel the digits of close rows.
+
+    It rounds differently from `geometry.squared_distances`, and stored runs depend on each.
+    """
     if len(rows) >= many.MANY:
         return torch.from_numpy(many.squared_distances(list(rows.numpy())))
     from scipy.spatial.distance import pdist, squareform
