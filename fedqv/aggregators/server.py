@@ -1,6 +1,6 @@
 """What a rule needs in order to run models."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any, Self
 
@@ -20,6 +20,7 @@ class Server:
     Attributes:
         round: Counted from 1.
         seed: The run's seed, for `fedqv.core.randomness.stream`.
+        codes: The columns of a table that the model casts to integers. It may fail on values that the data lacks.
     """
 
     def __init__(
@@ -29,9 +30,10 @@ class Server:
         round: int = 1,
         seed: int = 0,
         extremes: Tensor | None = None,
+        codes: Sequence[int] = (),
     ) -> None:
         self._copy_model, self._samples, self._extremes = copy_model, samples, extremes
-        self.round, self.seed = round, seed
+        self.round, self.seed, self.codes = round, seed, tuple(codes)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         # A rule that copies or saves its reports must not drag the federation along.

@@ -67,11 +67,11 @@ def code_columns(model: nn.Module, dataset: Dataset) -> list[int]:
     is_pixels = dataset.train.x.dtype == np.uint8
     if is_pixels or is_built_in(type(model)) or not casts_at_all(model, dataset.shape):
         return []
-    cast = cast_columns(model, _extremes(dataset)[0])
+    cast = cast_columns(model, extremes(dataset)[0])
     return [column for column in cast if all((split.x[:, column] % 1 == 0).all() for split in dataset.splits.values())]
 
 
-def _extremes(dataset: Dataset) -> Tensor:
+def extremes(dataset: Dataset) -> Tensor:
     """Two samples: with each column's smallest value, and with its largest."""
     x, others = dataset.train.x, (0, *range(2, dataset.train.x.ndim))
     both = np.concatenate([x.min(axis=others, keepdims=True), x.max(axis=others, keepdims=True)])
@@ -82,15 +82,15 @@ def _trial_batch(model: nn.Module, dataset: Dataset, name: str) -> Tensor:
     if not takes_only_integers(model, dataset.shape):
         x = torch.zeros(2, *dataset.shape)
         if codes := code_columns(model, dataset):
-            x[:, codes] = _extremes(dataset)[:, codes]
+            x[:, codes] = extremes(dataset)[:, codes]
         return x
     splits = [split.x for split in dataset.splits.values()]
     whole = all((np.abs(x) <= _LARGEST_TOKEN).all() and (x == np.rint(x)).all() for x in splits)
     require(
         whole, f"{name} takes only integers, but {dataset.name} holds fractions or numbers above {_LARGEST_TOKEN:,}"
     )
-    extremes = torch.tensor([min(x.min() for x in splits), max(x.max() for x in splits)]).long()
-    return extremes[:, None].repeat(1, *dataset.shape)
+    ends = torch.tensor([min(x.min() for x in splits), max(x.max() for x in splits)]).long()
+    return ends[:, None].repeat(1, *dataset.shape)
 
 
 def _check_logits(model: nn.Module, x: Tensor, classes: int, name: str) -> None:

@@ -24,7 +24,7 @@ from fedqv.federation.parties import Parties
 from fedqv.federation.round import Round
 from fedqv.federation.rows import Row, round_summary, vote_rows
 from fedqv.federation.sampling import choose_attackers, sample_parties
-from fedqv.federation.servers_means import server_for
+from fedqv.federation.servers_means import ServersMeans
 from fedqv.local.engine import Engine
 from fedqv.models.copying import duplicate
 from fedqv.models.flat import FlatModel, flatten, load_flat, send_with_buffers, trainable
@@ -52,6 +52,7 @@ class Federation(LightningModule):
         )
         self.adversary.prepare(data)
         self.parties = Parties(settings, data, self.local_training, self.adversary, self._send_with_buffers)
+        self.server = ServersMeans(model, data, settings.seed)
         self.extra_metrics = ExtraMetrics(settings.metrics, data.dataset.classes)
         self.held_out = HeldOut(data, self.adversary, self.extra_metrics, settings.model.class_path)
         self.last_update: Tensor | None = None
@@ -136,8 +137,7 @@ class Federation(LightningModule):
         # fedqv itself never draws from the global generators, but plug-ins do.
         seed_globals(stream_key(self.settings.seed, "plug-ins", number))
         self.local_training.to_training()
-        server = partial(server_for, self.model, self.data, number, self.settings.seed)
-        prepare_broadcast(self.aggregator, server, self._change_model)
+        prepare_broadcast(self.aggregator, partial(self.server.in_round, number), self._change_model)
         start = flatten(self.model)
         if self.adversary.learns_trigger and number == self.adversary.first_round:
             self.held_out.unpoisoned = start
@@ -172,7 +172,7 @@ class Federation(LightningModule):
             buffers=round.buffers.reported,
             layers=tuple(parameter.numel() for parameter in trainable(self.model)),
             server_update=None if samples is None else self.parties.server_update(round, samples),
-            server=server_for(self.model, self.data, round.number, self.settings.seed),
+            server=self.server.in_round(round.number),
         )
 
     def _receive(self, round: Round, reports: Reports) -> None:

@@ -1,20 +1,39 @@
 """The model and the data as aggregators get them."""
 
-from functools import partial
+from dataclasses import dataclass
+from functools import cached_property, partial
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from fedqv.aggregators.server import Server
 from fedqv.core.samples import Samples
 from fedqv.data import FederatedData
+from fedqv.federation.initial_model import extremes
 from fedqv.models.copying import duplicate
 
 
-def server_for(model: nn.Module, data: FederatedData, round: int, seed: int) -> Server:
-    """A round's `reports.server`. It hands out copies only."""
-    black_and_white = torch.stack([torch.zeros(data.dataset.shape), torch.ones(data.dataset.shape)])
-    return Server(partial(duplicate, model), partial(_samples, data), round, seed, data.normalise(black_and_white))
+@dataclass(eq=False, repr=False)
+class ServersMeans:
+    """What stands behind a `Server`."""
+
+    global_model: nn.Module
+    data: FederatedData
+    seed: int
+
+    def in_round(self, round: int) -> Server:
+        """A round's `reports.server`. It hands out copies only."""
+        model, samples = partial(duplicate, self.global_model), partial(_samples, self.data)
+        return Server(model, samples, round, self.seed, self._noise_range, self.data.codes)
+
+    @cached_property
+    def _noise_range(self) -> Tensor:
+        """Black and white, normalised. A category code stays among those of the data, which the model can look up."""
+        shape = self.data.dataset.shape
+        ends = torch.stack([torch.zeros(shape), torch.ones(shape)])
+        if codes := list(self.data.codes):
+            ends[:, codes] = extremes(self.data.dataset)[:, codes]
+        return self.data.normalise(ends)
 
 
 def _samples(data: FederatedData) -> Samples | None:

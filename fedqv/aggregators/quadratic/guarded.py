@@ -75,10 +75,13 @@ class GuardedFedQV(AuditedFedQV):
             return
         # Once its carriers are shut out, a trigger fades from the global model, and lives on only in theirs.
         x, model = server.data.x, server.model(self._memory["worst"]).requires_grad_(False)
-        require(x.is_floating_point(), "GuardedFedQV searches by gradients on the inputs, and this model takes ids")
+        require(
+            x.is_floating_point() and len(server.codes) < x.shape[1],
+            "GuardedFedQV searches by gradients on the inputs, and this model takes ids",
+        )
         with seeded_torch(stream_key(server.seed, "trigger search", server.round)), torch.enable_grad():
             known = self._candidates or hunt.Candidates.fresh(x, logits_of(model, x[:2]).shape[1])
-            self._candidates = hunt.search(known, model, x, server.round)
+            self._candidates = hunt.search(known, model, x, server.round, server.codes)
 
     def aggregate(self, reports: Reports) -> Outcome:
         outcome = super().aggregate(reports)
@@ -88,7 +91,7 @@ class GuardedFedQV(AuditedFedQV):
         model = server.model(outcome.update)
         before = flatten(model).parameters
         with seeded_torch(stream_key(reports.seed, "unlearning", reports.round)), torch.enable_grad():
-            hunt.unlearn(self._candidates.suspects(), model, server.data.x)
+            hunt.unlearn(self._candidates.suspects(), model, server.data.x, server.codes)
         return replace(outcome, update=outcome.update + (flatten(model).parameters - before).nan_to_num(0, 0, 0))
 
     def metrics(self) -> dict[str, float]:
@@ -137,7 +140,8 @@ class GuardedFedQV(AuditedFedQV):
         gains = torch.zeros_like(reports.sizes)
         if self._candidates is not None:
             server = server_of(reports)
-            lifts = hunt.lifts(self._candidates.suspects(), map(server.model, reports.updates), server.data.x)
+            models = map(server.model, reports.updates)
+            lifts = hunt.lifts(self._candidates.suspects(), models, server.data.x, server.codes)
             lifts = lifts.nan_to_num(1e9).clamp(-1e9, 1e9)
             gains = (lifts - torch.tensor([audit.quantile(column, part, 0.25) for column in lifts.T])).amax(dim=1)
         spreads = audit.in_spreads(gains, self._noted("lifts", gains, len(say)), say, LEAST_SPREAD)

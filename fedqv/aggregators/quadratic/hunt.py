@@ -1,8 +1,8 @@
 """The server's search for triggers, and what it does with them. docs/guarded.md has the equations."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import torch
 import torch.nn.functional as F
@@ -26,6 +26,14 @@ DEAREST_BACKDOOR = 0.7
 """In nats. Every model has dearer triggers of its own, and unlearning those only costs accuracy."""
 WORKS_FROM = 0.3
 """A suspect is unlearnt if it takes this share of the other classes' samples to its own."""
+
+
+class Span(NamedTuple):
+    """Each channel's least and greatest value, between which a pattern lies, and the columns that it must not touch."""
+
+    low: Tensor
+    high: Tensor
+    codes: list[int]
 
 
 @dataclass(frozen=True)
@@ -64,28 +72,34 @@ class Candidates:
     def suspects(self) -> Self:
         return self.select(self.lowest(self.cost, SUSPECTS))
 
-    def stamp(self, x: Tensor, span: tuple[Tensor, Tensor]) -> Tensor:
+    def stamp(self, x: Tensor, span: Span) -> Tensor:
         """(k · samples, …): all samples under the first candidate, then under the second, and so on."""
-        mask, pattern = self.looks[:, None, :1], torch.lerp(*span, self.looks[:, None, 1:])
-        return torch.lerp(_as_images(x), pattern, mask).reshape(-1, *x.shape[1:])
+        mask, pattern = self.looks[:, None, :1], torch.lerp(span.low, span.high, self.looks[:, None, 1:])
+        stamped = torch.lerp(_as_images(x), pattern, mask).reshape(-1, *x.shape)
+        if span.codes:
+            stamped[:, :, span.codes] = x[:, span.codes]
+        return stamped.flatten(0, 1)
 
     def price(self) -> Tensor:
         mask = self.looks[:, 0].flatten(1)
         return torch.where(self.is_veil, VEIL_PRICE * mask.square().sum(1), PATCH_PRICE * mask.sum(1))
 
 
-def span_of(x: Tensor) -> tuple[Tensor, Tensor]:
-    """Each channel's least and greatest value, between which a pattern lies."""
-    return _as_images(x).amin(dim=(0, 2), keepdim=True)[0], _as_images(x).amax(dim=(0, 2), keepdim=True)[0]
+def span_of(x: Tensor, codes: Sequence[int] = ()) -> Span:
+    """Category codes are left out: they have no gradient, and a blend of two may be no category at all."""
+    if codes and x.ndim == 2:  # A table's columns share one span.
+        x = x[:, [column for column in range(x.shape[1]) if column not in codes]]
+    images = _as_images(x)
+    return Span(images.amin(dim=(0, 2), keepdim=True)[0], images.amax(dim=(0, 2), keepdim=True)[0], list(codes))
 
 
-def search(candidates: Candidates, model: nn.Module, x: Tensor, round: int) -> Candidates:
+def search(candidates: Candidates, model: nn.Module, x: Tensor, round: int, codes: Sequence[int] = ()) -> Candidates:
     """Some steps of RMSProp on the cheapest candidates and on the stalest."""
     cheapest, classes = candidates.lowest(candidates.cost, CHEAPEST), len(candidates.cost) // 2
     stalest = candidates.lowest(candidates.searched.index_fill(0, cheapest, round), max(CHEAPEST, classes // SWEEP))
     rows = torch.cat([cheapest, stalest]).unique()
     images = max(2, SEARCH_IMAGES // len(rows))
-    active, span, costs = candidates.select(rows), span_of(x), list[Tensor]()
+    active, span, costs = candidates.select(rows), span_of(x, codes), list[Tensor]()
     for _ in range(SEARCH_STEPS):
         trial = replace(active, looks=active.looks.clone().requires_grad_())
         logits = logits_of(model, trial.stamp(x[torch.randint(len(x), (images,))], span))
@@ -101,9 +115,9 @@ def search(candidates: Candidates, model: nn.Module, x: Tensor, round: int) -> C
     return Candidates(**{k: v.index_copy(0, rows, getattr(active, k)) for k, v in candidates.columns().items()})
 
 
-def unlearn(suspects: Candidates, model: nn.Module, x: Tensor) -> None:
+def unlearn(suspects: Candidates, model: nn.Module, x: Tensor, codes: Sequence[int] = ()) -> None:
     """Train the model to answer with the cheap suspects that work on it as it does without."""
-    suspects, span = suspects.select(suspects.cost < DEAREST_BACKDOOR), span_of(x)
+    suspects, span = suspects.select(suspects.cost < DEAREST_BACKDOOR), span_of(x, codes)
     if not len(suspects.cost):
         return
     with torch.no_grad():
@@ -123,10 +137,10 @@ def unlearn(suspects: Candidates, model: nn.Module, x: Tensor) -> None:
 
 
 @torch.no_grad()
-def lifts(suspects: Candidates, models: Iterable[nn.Module], x: Tensor) -> Tensor:
+def lifts(suspects: Candidates, models: Iterable[nn.Module], x: Tensor, codes: Sequence[int] = ()) -> Tensor:
     """(models, suspects): how much more stamping raises the target's logit than it raises the mean logit."""
     count, found = min(TEST_IMAGES, len(x)), []
-    inputs = torch.cat([x[:count], suspects.stamp(x[:count], span_of(x))])
+    inputs = torch.cat([x[:count], suspects.stamp(x[:count], span_of(x, codes))])
     for model in models:
         logits = logits_of(model, inputs).double().view(1 + len(suspects.cost), count, -1).mean(dim=1)
         raised = logits[1:] - logits[0]
