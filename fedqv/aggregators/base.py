@@ -65,13 +65,20 @@ class Aggregator(RemembersArguments, Callback):
     over all parties, which no one attacker can move far."""
 
     def aggregate(self, reports: Reports) -> Tensor | Outcome:
-        """The update to add. The reports are screened already: finite, and at least one."""
+        """The update to add. The reports are screened already: finite, and at least one.
+
+        Args:
+            reports: The round's updates, with the sizes and the scores that the parties claim.
+        """
         raise PluginError(f"{type(self).__name__}.aggregate is missing: define aggregate(self, reports)")
 
     def before_round(self, server: "Server") -> Tensor | None:
         """(d,): a change to the global model before it goes to the parties. It stays, even if the round is empty.
 
         It is called on a rule inside another too, which therefore need not pass it on.
+
+        Args:
+            server: Gives copies of the global model, and the server's samples.
         """
         return None
 
@@ -87,20 +94,32 @@ class Aggregator(RemembersArguments, Callback):
         return {}
 
     def check(self, per_round: int) -> None:
-        """Raise ConfigError, before any training, if the rule cannot work with this many parties in a round."""
+        """Raise ConfigError, before any training, if the rule cannot work with this many parties in a round.
+
+        Args:
+            per_round: The number of reports that the rule gets in a round.
+        """
 
     def metrics(self) -> dict[str, float]:
         """Figures about the latest round, to be logged beside the accuracy."""
         return {}
 
     def standing(self, reports: Reports) -> dict[str, Tensor]:
-        """The (n,) columns of `Outcome.details` that have a value even for screened parties, such as a budget."""
+        """The (n,) columns of `Outcome.details` that have a value even for screened parties, such as a budget.
+
+        Args:
+            reports: The whole round's reports, with those that were screened out.
+        """
         return {}
 
     def join_vote(self, reports: Reports, vote: Vote) -> Outcome:
         """What the rule does as `FedQV.defence`. By default all vote, and it aggregates those who got a weight.
 
         It sees their weights in place of their sizes.
+
+        Args:
+            reports: The round's screened reports.
+            vote: Holds FedQV's vote and returns the weights. Call it once.
         """
         weighing = vote()
         voters = weighing.weights > 0
@@ -112,12 +131,20 @@ class Aggregator(RemembersArguments, Callback):
         return Outcome(outcome.update, weights, details | weighing.details)
 
     def check_as_defence(self, per_round: int) -> int | None:
-        """`check`, as `FedQV.defence`. Returns how many parties vote, or None if their scores do not decide that."""
+        """`check`, as `FedQV.defence`. Returns how many parties vote, or None if their scores do not decide that.
+
+        Args:
+            per_round: The number of parties in a round.
+        """
         self.check(per_round)
         return per_round
 
     def __call__(self, reports: Reports) -> Outcome:
-        """Screen the reports, aggregate the sound ones, and answer for every row of `reports`."""
+        """Screen the reports, aggregate the sound ones, and answer for every row of `reports`.
+
+        Args:
+            reports: A round's reports, which may hold NaN, infinities or impossible claims.
+        """
         reports = _uniform(reports)
         kept = sound(reports, self.similarity)
         if kept.any():

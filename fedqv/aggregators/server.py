@@ -11,7 +11,8 @@ from torch import Tensor, nn
 from fedqv.core.errors import ConfigError
 from fedqv.core.samples import Samples
 from fedqv.models.flat import flatten, load_flat
-from fedqv.models.handling import run_with_features, training_switch
+from fedqv.models.handling import run_with_features
+from fedqv.models.modes import training_switch
 
 
 class Server:

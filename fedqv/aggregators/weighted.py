@@ -59,7 +59,11 @@ class WeightedMean(Aggregator):
         vars(self)["averages_buffers"] = averages
 
     def weigh(self, claims: Claims) -> Weighing:
-        """The weight of each party. The claims are screened already."""
+        """The weight of each party. The claims are screened already.
+
+        Args:
+            claims: The parties' ids, sizes and scores, each (n,), and the round's number.
+        """
         raise PluginError(f"{type(self).__name__}.weigh is missing: define weigh(self, claims)")
 
     def reads_updates(self) -> str | None:

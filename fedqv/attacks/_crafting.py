@@ -71,7 +71,13 @@ class InformedAttack(ModelPoisoning):
     """Model poisoning that is crafted from the honest updates where there are enough, and else from their own."""
 
     def craft(self, known: Tensor, are_benign: bool, knowledge: Knowledge) -> Tensor:
-        """(attackers, d): the updates to send, given at least one finite known update."""
+        """(attackers, d): the updates to send, given at least one finite known update.
+
+        Args:
+            known: (k, d): the updates that the attackers see.
+            are_benign: Whether those are the honest parties' updates, and not their own.
+            knowledge: The attackers' truthful reports, the honest parties' reports, and the scene.
+        """
         raise NotImplementedError
 
     def poison_updates(self, knowledge: Knowledge) -> Tensor:

@@ -17,10 +17,15 @@ class Trigger(Protocol):
     """A backdoor: what it does to an input, and the class that the input should then get."""
 
     @property
-    def target(self) -> int: ...
+    def target(self) -> int:
+        """The class that stamped inputs should get."""
 
     def stamp(self, x: Tensor) -> Tensor:
-        """A stamped copy of a batch of inputs. Pixels are on the [0, 1] scale."""
+        """A stamped copy of a batch of inputs. Pixels are on the [0, 1] scale.
+
+        Args:
+            x: (batch, …): the inputs, not normalised. Leave them unchanged.
+        """
 
 
 def _only_in_a_run(*arguments: Any) -> Any:
@@ -91,7 +96,11 @@ class Knowledge:
     """Runs a throwaway copy of the server's aggregator."""
 
     def score(self, updates: Tensor) -> Tensor:
-        """The true scores of these updates."""
+        """The true scores of these updates.
+
+        Args:
+            updates: (n, d): each model minus the global one.
+        """
         return similarity_scores(updates, self.scene.global_model, self.similarity)
 
 
@@ -121,37 +130,78 @@ class Attack(RemembersArguments):
     """Whether it acts on buffers alone, so that a run whose model has none gets a warning."""
 
     def check(self, shape: tuple[int, ...], classes: int) -> None:
-        """Raise ConfigError, before any training, if the attack makes no sense for samples of this shape."""
+        """Raise ConfigError, before any training, if the attack makes no sense for samples of this shape.
+
+        Args:
+            shape: That of one sample, such as (1, 28, 28).
+            classes: The number of classes.
+        """
 
     def use_normalisation(self, mean: Tensor, std: Tensor) -> None:
-        """Told once, before round 1, that the model is given (x − mean) / std."""
+        """Told once, before round 1, that the model is given (x − mean) / std.
+
+        Args:
+            mean: For each channel or feature, shaped to broadcast over a sample.
+            std: The standard deviation, in the same shape.
+        """
 
     def poison_data(self, samples: Samples, party: int, scene: Scene) -> Samples:
-        """What one attacker trains on. Pixels are on the [0, 1] scale."""
+        """What one attacker trains on. Pixels are on the [0, 1] scale.
+
+        Args:
+            samples: A copy of the attacker's clean samples, not normalised, which the hook may edit.
+            party: The attacker's id.
+            scene: What the attackers know at the start of the round.
+        """
         return samples
 
     def gradient_mask(self, scene: Scene) -> Tensor | None:
-        """(d,): multiplies every gradient of the attackers' local training."""
+        """(d,): multiplies every gradient of the attackers' local training.
+
+        Args:
+            scene: What the attackers know at the start of the round.
+        """
         return None
 
     def poison_updates(self, knowledge: Knowledge) -> Tensor:
-        """(attackers, d): the updates that they send."""
+        """(attackers, d): the updates that they send.
+
+        Args:
+            knowledge: The attackers' truthful reports, the honest parties' reports, and the scene.
+        """
         return knowledge.own.updates
 
     def poison_buffers(self, knowledge: Knowledge) -> Tensor | None:
-        """(attackers, b): the floating buffers that they send, such as BatchNorm's. Not asked if the model has none."""
+        """(attackers, b): the floating buffers that they send, such as BatchNorm's. Not asked if the model has none.
+
+        Args:
+            knowledge: The attackers' truthful reports, the honest parties' reports, and the scene.
+        """
         return knowledge.own.buffers
 
     def report_scores(self, knowledge: Knowledge, sent: Tensor) -> Tensor:
-        """(attackers,): the scores that they claim for the updates `sent`."""
+        """(attackers,): the scores that they claim for the updates `sent`.
+
+        Args:
+            knowledge: The attackers' truthful reports, the honest parties' reports, and the scene.
+            sent: (attackers, d): what `poison_updates` returned.
+        """
         return knowledge.own.scores if self.reports_clean_score else knowledge.score(sent)
 
     def report_sizes(self, knowledge: Knowledge) -> Tensor:
-        """(attackers,): the numbers of samples that they claim."""
+        """(attackers,): the numbers of samples that they claim.
+
+        Args:
+            knowledge: The attackers' truthful reports, the honest parties' reports, and the scene.
+        """
         return knowledge.own.sizes
 
     def tamper_with_round(self, clean: Reports) -> dict[int, Tensor]:
-        """By party id, updates that replace what was sent, by honest parties too. Asked in rounds without attackers."""
+        """By party id, updates that replace what was sent, by honest parties too. Asked in rounds without attackers.
+
+        Args:
+            clean: Every sampled party's report, before `poison_updates` has changed any.
+        """
         return {}
 
     def state_dict(self) -> dict[str, Any]:
@@ -159,7 +209,11 @@ class Attack(RemembersArguments):
         return {}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        """Restore what `state_dict` gave."""
+        """Restore what `state_dict` gave.
+
+        Args:
+            state_dict: What `state_dict` returned when the checkpoint was saved.
+        """
 
 
 class NoAttack(Attack):

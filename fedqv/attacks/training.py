@@ -36,26 +36,56 @@ class TrainingAttack(Attack):
     """`project` follows every so many steps, and each epoch's last."""
 
     def withhold(self, training: Samples) -> Tensor | None:
-        """Before round 1: (samples,) bool, those of all training samples that no party, nor the server, shall hold."""
+        """Before round 1: (samples,) bool, those of all training samples that no party, nor the server, shall hold.
+
+        Args:
+            training: All training samples, not normalised.
+        """
         return None
 
     def victims(self, held_out: Samples) -> Samples | None:
-        """What the success rate is measured on, in place of all test or validation samples. The trigger stamps it."""
+        """What the success rate is measured on, in place of all test or validation samples. The trigger stamps it.
+
+        Args:
+            held_out: The test set or the validation split, not normalised.
+        """
         return None
 
     def begin_round(self, scene: Scene) -> None:
-        """Called before the attackers train, to learn a trigger for example."""
+        """Called before the attackers train, to learn a trigger for example.
+
+        Args:
+            scene: What the attackers know at the start of the round.
+        """
 
     def loss(self, model: nn.Module, x: Tensor, y: Tensor, update: Tensor) -> Tensor:
-        """What a step minimises. `update`, (d,), is the model minus the global one, and has a gradient."""
+        """What a step minimises.
+
+        Args:
+            model: The attacker's model, which takes raw inputs.
+            x: A batch of inputs from `poison_data`.
+            y: Their labels.
+            update: (d,): the model minus the global one. It has a gradient.
+        """
         return F.cross_entropy(model(x), y)
 
     def project(self, update: Tensor) -> Tensor:
-        """(d,): what the update becomes after a step."""
+        """(d,): what the update becomes after a step.
+
+        Args:
+            update: (d,): the attacker's model minus the global one, without a gradient.
+        """
         return update
 
     def train(self, model: nn.Module, samples: Samples, party: int, scene: Scene) -> None:
-        """Train one attacker's copy of the global model in place. `samples` is what `poison_data` gave."""
+        """Train one attacker's copy of the global model in place.
+
+        Args:
+            model: The copy, in training mode. It takes raw inputs.
+            samples: What `poison_data` returned.
+            party: The attacker's id.
+            scene: What the attackers know at the start of the round.
+        """
         parameters, mask, local = trainable(model), self.gradient_mask(scene), scene.local
         masks = () if mask is None else mask.split([parameter.numel() for parameter in parameters])
         optimizer = torch.optim.SGD(parameters, self.lr or local.lr, local.momentum)

@@ -22,7 +22,7 @@ from fedqv.data import FederatedData
 from fedqv.federation.attackers_means import AttackersMeans
 from fedqv.local.engine import Trained
 from fedqv.models.flat import flatten
-from fedqv.models.handling import training_switch
+from fedqv.models.modes import training_switch
 
 _NO_SAY_IN_TRAINING = TrainingAttack()
 

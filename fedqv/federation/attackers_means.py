@@ -14,7 +14,9 @@ from fedqv.core.randomness import stream_key
 from fedqv.core.samples import Samples
 from fedqv.data import FederatedData
 from fedqv.local.engine import Job
-from fedqv.models.handling import duplicate, logits_of, training_switch
+from fedqv.models.copying import duplicate
+from fedqv.models.handling import logits_of
+from fedqv.models.modes import training_switch
 
 
 class WithNormalisation(nn.Module):

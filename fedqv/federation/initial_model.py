@@ -24,9 +24,10 @@ from fedqv.local.engine import Job
 from fedqv.local.engines.lightning import LightningEngine
 from fedqv.local.engines.replay.purity import impurity, is_stock
 from fedqv.models.codes import cast_columns, casts_at_all
-from fedqv.models.copying import has_closures
+from fedqv.models.copying import duplicate, has_closures
 from fedqv.models.flat import flatten, frozen, trainable
-from fedqv.models.handling import duplicate, main_logits, run_with_features, takes_only_integers, training_switch
+from fedqv.models.handling import main_logits, run_with_features, takes_only_integers
+from fedqv.models.modes import training_switch
 
 # Samples are stored in float32, which holds no larger whole number exactly.
 _LARGEST_TOKEN = 2**24 - 1

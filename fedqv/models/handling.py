@@ -9,8 +9,7 @@ from torch import Tensor, nn
 from torch.nn.utils.parametrize import ParametrizationList, is_parametrized
 
 from fedqv.core.errors import require
-from fedqv.models.copying import duplicate as duplicate
-from fedqv.models.modes import training_switch as training_switch
+from fedqv.models.copying import duplicate
 
 
 def main_logits(output: Any) -> Any:

@@ -24,7 +24,7 @@ REPORTS_TO_TRUST_A_MEDIAN = 30
 
 
 class AuditedFedQV(Aggregator):
-    """Quadratic voting with credits that parties earn by passing the server's audit of their updates.
+    """Quadratic voting with credits that parties earn when their updates pass the server's outlier test.
 
     An update fails if it is unusually long or short for its party's size, resembles another party's, or points against
     the global model. A failure leaves a debt that later reports must pay off. Reported scores are ignored. This rule is
@@ -34,7 +34,7 @@ class AuditedFedQV(Aggregator):
     Learning via Direction Alignment Inspection", CVPR 2025.
 
     Args:
-        tolerance: How many spreads an update may lie from the typical one. Lower is stricter.
+        tolerance: How many robust standard deviations an update may lie from the typical one. Lower is stricter.
 
     Examples:
         >>> from fedqv.testing import toy_reports

@@ -1,4 +1,4 @@
-"""GuardedFedQV: the audited vote, with a server that hunts for triggers."""
+"""GuardedFedQV: AuditedFedQV with a server that searches for backdoor triggers."""
 
 from dataclasses import replace
 from typing import Any, Literal, get_args
@@ -38,17 +38,25 @@ DOUBTFUL_SLOPE, MOST_SLOPE = 0.05, 0.2
 class GuardedFedQV(AuditedFedQV):
     """`AuditedFedQV` with a server that searches for triggers, unlearns them, and fails the parties that plant them.
 
-    For each class the server keeps looking for the smallest patch, and the faintest veil over the whole input, that
-    force it. A report fails if its model strengthens one of the cheapest far more than the others' do, if its signs
-    stray from those that updates usually have, or if it leads uphill on the server's loss. The rule knows no trigger,
-    target or count of attackers. It is fedqv's own, and was designed for 200 server samples.
+    For each class the server keeps searching for the smallest patch and the faintest full-image trigger that force
+    that class. Besides the outlier test of `AuditedFedQV`, an update must pass three tests:
+
+    - trigger sensitivity (`lift`): its model must not respond to a candidate trigger far more than the others do;
+    - sign agreement (`habit`): its signs must agree with those that updates usually have;
+    - gradient alignment (`slope`): it must not point along the gradient of the server's loss.
+
+    The rule is not told the trigger, the target or the number of attackers. It searches no column of category codes.
+    It is fedqv's own, and was designed for 200 server samples.
 
     The search is after Neural Cleanse: Wang et al., "Neural Cleanse: Identifying and Mitigating Backdoor Attacks in
     Neural Networks", IEEE S&P 2019.
 
     Args:
-        tolerance: How many spreads a report may lie from the typical one, in the audit and in its lift.
-        without: A step to leave out, for ablations. Without the search there is nothing to unlearn either.
+        tolerance: How many robust standard deviations an update may lie from the typical one, in the outlier test and
+            in the trigger-sensitivity test.
+        without: A step to leave out, for ablations: the `search`, the `unlearning`, the sign-agreement test (`habit`),
+            the gradient-alignment test (`slope`), the outlier test (`audit`) or the `budget`. Without the search there
+            is nothing to unlearn either.
 
     Examples:
         >>> from fedqv.testing import toy_models

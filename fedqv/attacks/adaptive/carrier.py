@@ -11,7 +11,12 @@ from fedqv.core.samples import Samples
 
 
 class Carrier(Attack):
-    """Does whatever its payload does; a subclass replaces one hook."""
+    """The base of an attack that wraps another, its payload. It passes on every hook that a subclass leaves alone.
+
+    Args:
+        attack: The payload, which the hooks find in `self.attack`.
+        default: The payload if `attack` is None.
+    """
 
     def __init__(self, attack: Attack | None, default: Attack) -> None:
         require(

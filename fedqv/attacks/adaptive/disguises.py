@@ -46,16 +46,16 @@ class Camouflage(Carrier):
     """Hides another attack from AuditedFedQV, with full knowledge of the rule and of its state.
 
     Each update gets the honest parties' median length for its size and their median cosine with the global model. The
-    rest of its direction is a dose of the payload in fresh noise, which keeps the attackers from resembling each other.
-    They rehearse the round on a copy of the server, and send the largest dose at which most of them get a weight.
+    rest of its direction mixes the payload with fresh noise, which keeps the attackers from resembling each other. They
+    simulate the round on a copy of the server, and send the strongest mixture at which most of them get a weight.
 
     With p the payload's direction and r the noise, both at right angles to the global model, an attacker heads along βp
     + √(1 − β²)·r, for β = 1, 0.9, …, 0.1. With no honest update to imitate, they send the payload.
 
     Args:
         attack: The payload. Left out, `Backdoor` on half of the samples.
-        forge_signs: Also hide from GuardedFedQV's habit. The smallest three quarters of the coordinates take the sign
-            that most honest updates have, and next to no size if that is not their own.
+        forge_signs: Also evade GuardedFedQV's sign-agreement test. The smallest three quarters of the coordinates take
+            the sign that most honest updates have, and next to no size if that is not their own.
 
     Examples:
         >>> from fedqv.testing import toy_knowledge

@@ -14,7 +14,8 @@ from fedqv.attacks.base import Scene
 from fedqv.attacks.training import TrainingAttack
 from fedqv.core.samples import Samples
 from fedqv.models.flat import trainable, write
-from fedqv.models.handling import run_with_features, training_switch
+from fedqv.models.handling import run_with_features
+from fedqv.models.modes import training_switch
 
 _TEMPERATURE, _CLASSIFIER_EPOCHS, _CLASSIFIER_SLOWER = 0.07, 3, 5
 

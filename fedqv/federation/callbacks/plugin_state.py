@@ -9,7 +9,6 @@ from lightning import Callback, LightningModule, Trainer
 from lightning.pytorch.loggers import Logger
 
 from fedqv._internal.plugins.contents import Contents
-from fedqv._internal.plugins.former_state import unsaved_state
 from fedqv._internal.plugins.packing import pack, unpack
 from fedqv._internal.plugins.sources import is_defined_by_user
 from fedqv._internal.plugins.surroundings import UNSET, Surroundings, Variable, is_code
@@ -77,8 +76,7 @@ class PluginState(Callback):
 
     def missing_from(self, checkpoint: Mapping[str, Any]) -> list[str]:
         """What a run would forget if it resumed from there."""
-        if (saved := checkpoint["callbacks"].get(self.state_key)) is None:
-            return unsaved_state(self.plugins.values(), self.variables.values())
+        saved = checkpoint["callbacks"][self.state_key]
         if "lost" in saved:
             return saved["lost"]
         try:

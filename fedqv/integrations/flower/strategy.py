@@ -35,8 +35,8 @@ from fedqv.integrations.flower.replies import (
     read_replies,
     read_trained,
 )
+from fedqv.models.copying import duplicate
 from fedqv.models.flat import FlatModel, SentBuffers
-from fedqv.models.handling import duplicate
 
 if TYPE_CHECKING:
     from fedqv.aggregators.base import Aggregator

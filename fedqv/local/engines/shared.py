@@ -14,8 +14,9 @@ from fedqv.core.randomness import seeded_torch
 from fedqv.local.engine import Job, Trained
 from fedqv.local.engines import devices
 from fedqv.local.settings import LocalSettings
+from fedqv.models.copying import duplicate
 from fedqv.models.flat import FlatModel, load_flat
-from fedqv.models.handling import batch_logits, duplicate
+from fedqv.models.handling import batch_logits
 
 EVALUATION_BATCH = 250
 

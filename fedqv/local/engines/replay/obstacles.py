@@ -9,7 +9,8 @@ from fedqv.local.engines.replay.tracing import Trace, Untraceable, obstacle_from
 from fedqv.local.engines.shared import own_copy
 from fedqv.local.settings import LocalSettings
 from fedqv.models.flat import trainable
-from fedqv.models.handling import takes_only_integers, training_switch
+from fedqv.models.handling import takes_only_integers
+from fedqv.models.modes import training_switch
 
 _LARGEST_TRIAL = 32
 

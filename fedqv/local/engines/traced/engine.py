@@ -18,7 +18,7 @@ from fedqv.local.engines.traced.steps.base import Step
 from fedqv.local.engines.traced.weights import Weights
 from fedqv.local.settings import LocalSettings
 from fedqv.models.flat import FlatModel, flatten, load_flat, trainable
-from fedqv.models.handling import training_switch
+from fedqv.models.modes import training_switch
 
 # Each size of batch has its own program, with its own memory.
 _PROGRAMS_KEPT = 10
