@@ -172,6 +172,18 @@ def test_a_run_resumes_bit_for_bit(tmp_path, capfd):
     assert tables(resumed) == tables(straight)
 
 
+def test_a_trigger_leaves_category_codes_alone_and_takes_no_range_from_them():
+    x, patch = torch.tensor([[9.0, 0], [1, 4]]), hunt.Candidates.fresh(torch.zeros(1, 2), classes=1).select([0])
+    everywhere = replace(patch, looks=torch.ones_like(patch.looks))
+    close(everywhere.stamp(x, hunt.span_of(x, codes=[0])), [[9, 4], [1, 4]])
+
+
+def test_a_table_of_codes_alone_is_refused():
+    server = Server(lambda: nn.Linear(2, 3), lambda: Samples(torch.ones(3, 2), LABELS[:3]), codes=[0, 1])
+    with pytest.raises(ConfigError, match="this model takes ids"):
+        GuardedFedQV().before_round(server)
+
+
 def test_an_unknown_step_is_refused():
     with pytest.raises(ConfigError, match=r"GuardedFedQV\.without must be one of search, "):
         GuardedFedQV(without="vote")

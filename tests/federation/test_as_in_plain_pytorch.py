@@ -13,6 +13,7 @@ from lightning import Callback
 from torch import nn
 
 from fedqv import Aggregator, fit
+from fedqv.aggregators import BackdoorIndicator, GuardedFedQV
 from fedqv.attacks import TrainingAttack
 from fedqv.config.parse import parse_config
 from fedqv.core.errors import FedQVError
@@ -214,6 +215,12 @@ def test_it_trains_and_scores_as_in_a_plain_loop(config, make):
     [run] = fit(config, model=make)
     assert_as_in_the_plain_loop(run, *plain_loop(make, config, codes=[0, 1] if make is Categories else []))
     assert (run.manifest["engine"] == "traced") == (make in (Squeezing, root_in_eval_mode))
+
+
+@pytest.mark.parametrize("rule", [GuardedFedQV(), BackdoorIndicator(samples=50, epochs=1)], ids=["triggers", "noise"])
+def test_the_server_probes_with_codes_that_the_model_can_look_up(config, rule):
+    [run] = fit(config, model=Categories, aggregator=rule, rounds=2, **{"data.server_samples": 30})
+    assert np.isfinite(run.metrics["loss"]).all()
 
 
 class Tempered(Base):
