@@ -119,7 +119,7 @@ def _canonical_name(name: str) -> str:
             return known
     # Path.exists raises on a name that is too long.
     if not os.path.exists(name):  # noqa: PTH110
-        raise ConfigError(
-            f"data.name {name!r} is not a built-in data set, a file or a folder; {suggest(name, DATASETS)}"
-        )
+        # The field's FMNIST is Fashion-MNIST, although femnist is nearer in spelling.
+        hint = suggest("fashion-mnist" if re.fullmatch(r"(?i)f[-_]?mnist|fashion", name) else name, DATASETS)
+        raise ConfigError(f"data.name {name!r} is not a built-in data set, a file or a folder; {hint}")
     return name

@@ -52,6 +52,10 @@ def test_bad_settings_are_named(settings, words):
     refused(words, DataSettings, **settings)
 
 
+def test_fmnist_is_taken_for_fashion_mnist_and_not_for_femnist():
+    refused("did you mean 'fashion-mnist'", DataSettings, "FMNIST")
+
+
 def test_settings_with_lists_can_be_keys():
     assert len({DataSettings(parties=2, sizes=sizes) for sizes in ([1, 2], [1, 2], [2, 1])}) == 2
 
