@@ -5,18 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from fedqv.core.errors import StoreError
-from fedqv.experiments.store.filenames import (  # noqa: F401
-    AXES,
-    CHECKPOINT,
-    CONFIG,
-    ERROR,
-    LABELS,
-    MANIFEST,
-    METRICS,
-    PRETRAINED,
-    SOURCE,
-    VOTES,
-)
+from fedqv.experiments.store.filenames import CONFIG, LABELS, MANIFEST, METRICS, PRETRAINED
 from fedqv.experiments.store.folder import RunFolder
 
 if TYPE_CHECKING:

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from fedqv._internal.plugins.fingerprint import is_built_in
-from fedqv._internal.plugins.former_state import unsaved_state
 from fedqv.attacks import Scaling
 from fedqv.attacks.released import ReleasedScaling
 from fedqv.config.parts import Part
+from fedqv.experiments.store.older.plugin_state import unsaved_state
 from fedqv.federation.callbacks.plugin_state import PluginState
 
 
