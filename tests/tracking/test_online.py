@@ -107,7 +107,7 @@ def test_a_service_that_dies_costs_only_its_own_curves(server):
 
 
 def test_the_shipped_sweep_logs_each_trial_even_a_repeated_one(server):
-    sweep = yaml.safe_load((Path(__file__).parents[3] / "examples" / "sweep.yaml").read_text(encoding="utf-8"))
+    sweep = yaml.safe_load((Path(__file__).parents[2] / "examples" / "sweep.yaml").read_text(encoding="utf-8"))
     sweep["command"].insert(-1, "--config=study.yaml")
     values = dict(zip(sweep["parameters"], (20, 0.1), strict=True)) | {"attackers": None}
     arguments = {key: {"value": value} for key, value in values.items()}
