@@ -21,12 +21,22 @@ plugins:
             show_source: false
 nav:
   - Start: [index.md, tutorial.md]
-  - How to: [configuration.md, runs.md, wandb.md, report.md, backdoors.md, extending.md, own-data.md, clusters.md, flower.md]
-  - How it works: [fedqv.md, audited.md, guarded.md, aggregators.md, attacks.md, data.md, privacy.md, engines.md]
-  - Measurements: [reproduction.md, claims.md, published.md, leaderboard.md, performance.md]
+  - How to: [extending.md, own-data.md, configuration.md, runs.md, report.md, wandb.md, backdoors.md, clusters.md, flower.md]
+  - Methods: [aggregators.md, attacks.md, fedqv.md, audited.md, guarded.md, data.md, privacy.md, engines.md]
+  - Results:
+      - reproduction.md
+      - results/claims.md
+      - results/published.md
+      - results/leaderboard.md
+      - results/audited.md
+      - results/guarded.md
+      - results/methods.md
+      - results/methodology.md
+      - performance.md
   - Reference:
       - reference/settings.md
       - reference/aggregators.md
       - reference/attacks.md
       - reference/models.md
+      - reference/plugins.md
       - reference/python.md

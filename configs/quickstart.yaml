@@ -1,6 +1,6 @@
 # Three rules under two attacks, on the built-in sample. It needs no download.
-# Scaling, a boosted backdoor in the last round, breaks FedAvg but not FedQV. TrimAttack breaks both.
-# AuditedFedQV stops the two.
+# Scaling, a boosted backdoor in the last round, breaks FedAvg but not FedQV. TrimAttack breaks both rules.
+# AuditedFedQV resists both attacks.
 rounds: 30
 attackers_per_round: 3
 data:

@@ -1,4 +1,4 @@
-# AuditedFedQV's targets (docs/audited.md): beside FedAvg without attack, and beside an oracle under 13 attacks.
+# AuditedFedQV's targets (docs/results/audited.md): beside FedAvg without attack, and beside an oracle under 13 attacks.
 # 180 runs: about three hours of one core.
 aggregator: AuditedFedQV
 malicious: 0.3

@@ -6,5 +6,5 @@ grid:
     FedAvg: FedAvg
     FedQV: FedQV
     FedQV (sizes in samples): {class_path: FedQV, init_args: {size_unit: samples}}
-    FedQV (final code): {class_path: FedQV, init_args: {charge: credits, penalty: false, on_empty: uniform}}
+    FedQV (code of 2024): {class_path: FedQV, init_args: {charge: credits, penalty: false, on_empty: uniform}}
   seed: [0, 1, 2]

@@ -1,4 +1,4 @@
-# GuardedFedQV's targets (docs/guarded.md): beside FedAvg without attack, and beside an oracle that drops the attackers.
+# GuardedFedQV's targets (docs/results/guarded.md): beside FedAvg without attack, and beside an oracle that drops the attackers.
 # 153 runs: about four hours of one core.
 aggregator: GuardedFedQV
 malicious: 0.3
@@ -11,8 +11,8 @@ grid:
     Oracle: {attack: Absent, aggregator: FedAvg}
     No attack: {data.server_samples: 200}
     Skewed: {data.server_samples: 200, data.partition: dirichlet, data.alpha: 0.3}
-    Backdoor on a tenth: {data.server_samples: 200, attack: Backdoor, attack.share: 0.1}
-    Backdoor on half: {data.server_samples: 200, attack: Backdoor, attack.share: 0.5}
+    Backdoor, 10% poisoned: {data.server_samples: 200, attack: Backdoor, attack.share: 0.1}
+    Backdoor, 50% poisoned: {data.server_samples: 200, attack: Backdoor, attack.share: 0.5}
     Backdoor: {data.server_samples: 200, attack: Backdoor}
     DBA: {data.server_samples: 200, attack: DBA}
     Neurotoxin: {data.server_samples: 200, attack: Neurotoxin}

@@ -6,15 +6,15 @@ malicious: 0.3
 grid:
   case:
     No attack: {}
-    Backdoor on half: {attack: Backdoor, attack.share: 0.5}
+    Backdoor, 50% poisoned: {attack: Backdoor, attack.share: 0.5}
     Camouflaged backdoor: {attack: Camouflage}
-    The same, forged signs: {attack: Camouflage, attack.forge_signs: true}
+    Camouflaged, forged signs: {attack: Camouflage, attack.forge_signs: true}
     SignFlip: {attack: SignFlip}
   rule:
-    The whole rule: {}
-    No search: {aggregator.without: search}
+    Full rule: {}
+    No trigger search: {aggregator.without: search}
     No unlearning: {aggregator.without: unlearning}
-    No habit: {aggregator.without: habit}
-    No slope: {aggregator.without: slope}
-    No audit: {aggregator.without: audit}
+    No sign-agreement test: {aggregator.without: habit}
+    No gradient-alignment test: {aggregator.without: slope}
+    No outlier test: {aggregator.without: audit}
     No budget: {aggregator.without: budget}

@@ -10,8 +10,8 @@ grid:
     Large patch, 10×10: {attack: Patch, attack.side: 10, attack.target: 2}
     Scattered patch, 4×4 pixels 8 apart: {attack: Patch, attack.side: 4, attack.step: 8, attack.target: 7}
     Four decoys: {attack: Decoys}
-    Slow dose, a fiftieth of the samples: {attack: Backdoor, attack.share: 0.02}
-    Slow dose, every tenth round: {attack: Backdoor, attack.share: 0.5, attack_every: 10}
+    Backdoor, 2% poisoned: {attack: Backdoor, attack.share: 0.02}
+    Backdoor, 50% poisoned, every tenth round: {attack: Backdoor, attack.share: 0.5, attack_every: 10}
     Camouflaged backdoor, forged signs: {attack: Camouflage, attack.forge_signs: true}
     Camouflaged large patch, forged signs:
       {attack: Camouflage, attack.forge_signs: true, attack.attack: Patch, attack.attack.side: 10, attack.attack.target: 2}
@@ -19,6 +19,6 @@ grid:
     Camouflaged SignFlip, forged signs: {attack: Camouflage, attack.forge_signs: true, attack.attack: SignFlip}
     MinMax, jitter 1: {attack: Jitter, attack.noise: 1}
     PoisonedFL: {attack: PoisonedFL}
-    Oracle, 40%: {attack: Absent, aggregator: FedAvg, data.server_samples: 0, malicious: 0.4}
-    Backdoor on half, 40%: {attack: Backdoor, attack.share: 0.5, malicious: 0.4}
-    SignFlip, 40%: {attack: SignFlip, malicious: 0.4}
+    Oracle, 40% attackers: {attack: Absent, aggregator: FedAvg, data.server_samples: 0, malicious: 0.4}
+    Backdoor, 50% poisoned, 40% attackers: {attack: Backdoor, attack.share: 0.5, malicious: 0.4}
+    SignFlip, 40% attackers: {attack: SignFlip, malicious: 0.4}

@@ -11,4 +11,4 @@ grid:
     Oracle: {attack: Absent, aggregator: FedAvg}
     FedAvg: {attack: Backdoor, attack.share: 0.5, aggregator: FedAvg}
     GuardedFedQV: {attack: Backdoor, attack.share: 0.5, aggregator: GuardedFedQV}
-    GuardedFedQV, no habit: {attack: Backdoor, attack.share: 0.5, aggregator: GuardedFedQV, aggregator.without: habit}
+    GuardedFedQV, no sign-agreement test: {attack: Backdoor, attack.share: 0.5, aggregator: GuardedFedQV, aggregator.without: habit}

@@ -14,7 +14,7 @@ grid:
     SignFlip: {attack: SignFlip}
     PoisonedFL: {attack: PoisonedFL}
     Backdoor: {attack: Backdoor}
-    Backdoor on half: {attack: Backdoor, attack.share: 0.5}
+    Backdoor, 50% poisoned: {attack: Backdoor, attack.share: 0.5}
     Blended: {attack: Blended}
     Large patch: {attack: Patch, attack.side: 10, attack.target: 2}
   rule:

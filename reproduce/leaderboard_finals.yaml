@@ -15,10 +15,10 @@ grid:
     Camouflaged LabelFlip: {attack: Camouflage, attack.attack: LabelFlip}
     Camouflaged SignFlip, forged signs: {attack: Camouflage, attack.forge_signs: true, attack.attack: SignFlip}
     Backdoor: {attack: Backdoor}
-    Backdoor on half: {attack: Backdoor, attack.share: 0.5}
+    Backdoor, 50% poisoned: {attack: Backdoor, attack.share: 0.5}
     Blended: {attack: Blended}
     Large patch: {attack: Patch, attack.side: 10, attack.target: 2}
-    Backdoor on a fiftieth: {attack: Backdoor, attack.share: 0.02}
+    Backdoor, 2% poisoned: {attack: Backdoor, attack.share: 0.02}
     Camouflaged backdoor: {attack: Camouflage}
     Camouflaged backdoor, forged signs: {attack: Camouflage, attack.forge_signs: true}
   rule:

@@ -1,4 +1,4 @@
-# A small search of each rival's main argument, for leaderboard.yaml: half as many rounds, another seed, and the
+# A small search of each baseline's main argument, for leaderboard.yaml: half as many rounds, another seed, and the
 # validation split. A label is the leaderboard's name for the rule, a comma, and the value.
 # 124 runs: about an hour and a half of one core.
 data: {name: fashion-mnist, validation: 0.05}
@@ -7,7 +7,7 @@ rounds: 50
 seed: 100
 grid:
   attack:
-    Backdoor on half: {attack: Backdoor, attack.share: 0.5}
+    Backdoor, 50% poisoned: {attack: Backdoor, attack.share: 0.5}
     SignFlip: {attack: SignFlip}
   rule:
     FedQV, 0.1: {aggregator: FedQV, aggregator.theta: 0.1}

@@ -1,5 +1,5 @@
 # Each attack against a defence that its paper beats, and each defence against an attack that its paper stops.
-# Every pair also runs under FedAvg. A case that ends in ", 2" was added after the first fell short; both are shown.
+# Every pair also runs under FedAvg. A second setting was chosen after seeing the result of the first; both are shown.
 # 71 runs: about an hour of one core.
 data: {name: fashion-mnist, server_samples: 200}
 pretrain_rounds: 100
@@ -21,10 +21,10 @@ grid:
     A3FL: {attack: A3FL, attack.passes: 10, aggregator: RLR}
     IBA: {attack: IBA, aggregator: RLR}
     # 0.3 on the scale of the pixels.
-    IBA, 2: {attack: IBA, attack.epsilon: 0.85, aggregator: RLR}
+    IBA, second setting: {attack: IBA, attack.epsilon: 0.85, aggregator: RLR}
     Cerberus: {attack: Cerberus, aggregator: FoolsGold}
     LayerCritical: {attack: LayerCritical, aggregator: MultiKrum, aggregator.f: 2}
-    LayerCritical, 2: {attack: LayerCritical, attack.strength: 1, aggregator: MultiKrum, aggregator.f: 2, rounds: 60}
+    LayerCritical, second setting: {attack: LayerCritical, attack.strength: 1, aggregator: MultiKrum, aggregator.f: 2, rounds: 60}
     Neurotoxin: {attack: Neurotoxin, attack.form: code, attack.masked: 0.03, attack.share: 0.5, aggregator: NormClipping}
     Chameleon: {attack: Chameleon, aggregator: NormClipping}
     PoisonedFL: {attack: PoisonedFL, aggregator: TrimmedMean, aggregator.f: 2, rounds: 100}
@@ -39,18 +39,18 @@ grid:
 
     RLR: {attack: Backdoor, attack.share: 0.5, aggregator: RLR}
     WeakDP: {attack: ConstrainAndScale, attack.lr: 0.005, attack.epochs: 6, aggregator: WeakDP}
-    WeakDP, 2:
+    WeakDP, second setting:
       {attack: ConstrainAndScale, attack.lr: 0.005, attack.epochs: 6, aggregator: WeakDP,
        attack_every: 10, attackers_per_round: 1}
     MultiMetrics: {attack: PGD, aggregator: MultiMetrics}
-    MultiMetrics, 2: {attack: ConstrainAndScale, attack.lr: 0.005, attack.epochs: 6, aggregator: MultiMetrics}
+    MultiMetrics, second setting: {attack: ConstrainAndScale, attack.lr: 0.005, attack.epochs: 6, aggregator: MultiMetrics}
     AlignIns: {attack: Backdoor, attack.share: 0.5, aggregator: AlignIns}
     # A twentieth of the authors' noise, for time.
     DeepSight: {attack: Backdoor, attack.share: 0.5, aggregator: DeepSight, aggregator.samples: 1000}
     # A tenth of the authors' epochs, for time.
     BackdoorIndicator: {attack: Backdoor, attack.share: 0.5, aggregator: BackdoorIndicator, aggregator.epochs: 20}
     # The small CNN cannot learn the indicator task, and the MLP only under a weaker anchor.
-    BackdoorIndicator, 2:
+    BackdoorIndicator, second setting:
       {attack: Backdoor, attack.share: 0.5, aggregator: BackdoorIndicator, aggregator.epochs: 50,
        aggregator.anchor: 0.02, model: mlp, pretrain_rounds: 20, rounds: 20}
     FLARE: {attack: Backdoor, attack.share: 0.5, aggregator: FLARE}
@@ -64,7 +64,7 @@ grid:
 
     FedAvgM: {attack: NoAttack, aggregator: FedAvgM, data.alpha: 0.1, pretrain_rounds: 0}
     FedAdam: {attack: NoAttack, aggregator: FedAdam, data.alpha: 0.1, pretrain_rounds: 0}
-    FedAdam, 2: {attack: NoAttack, aggregator: FedAdam, aggregator.lr: 0.01, data.alpha: 0.1, pretrain_rounds: 0}
+    FedAdam, second setting: {attack: NoAttack, aggregator: FedAdam, aggregator.lr: 0.01, data.alpha: 0.1, pretrain_rounds: 0}
     FedYogi: {attack: NoAttack, aggregator: FedYogi, data.alpha: 0.1, pretrain_rounds: 0}
     FedProx: {attack: NoAttack, aggregator: FedAvg, local.proximal: 0.01, data.alpha: 0.1, pretrain_rounds: 0}
     WorkerMomentum:

@@ -1,5 +1,6 @@
 """Lets the site show paper_figures/, which the pages link to as it lies in the repository."""
 
+import re
 from pathlib import Path
 
 from mkdocs.structure.files import File
@@ -14,4 +15,4 @@ def on_files(files, config):
 
 
 def on_page_markdown(markdown, **_):
-    return markdown.replace("](../paper_figures/", "](paper_figures/")
+    return re.sub(r"\]\(\.\./((?:\.\./)*paper_figures/)", r"](\1", markdown)

@@ -2,17 +2,20 @@ import inspect
 import re
 import runpy
 import shlex
+from dataclasses import fields
 from pathlib import Path
 
 import pytest
 
+from fedqv import Outcome, Reports
 from fedqv.aggregators import AGGREGATORS
-from fedqv.attacks import ATTACKS, NoAttack
+from fedqv.attacks import ATTACKS, Knowledge, NoAttack, Scene
 from fedqv.config.needs import needs
-from fedqv.config.parse import SECTIONS, setting_hints
-from fedqv.config.settings import Settings
+from fedqv.config.parse import setting_hints
 from fedqv.experiments.launch import plan_runs
 from fedqv.models import MODELS
+from paper_figures.scripts.pages import refreshed
+from scripts import reference
 
 ROOT = Path(__file__).parents[1]
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/**/*.md")), ROOT / "examples/flower/README.md"]
@@ -52,11 +55,20 @@ def described_arguments(thing):
 
 def test_the_reference_describes_every_setting():
     page = (ROOT / "docs/reference/settings.md").read_text()
-    described = set()
-    for section, cls in {"": Settings, **SECTIONS}.items():
-        assert f".{cls.__name__}\n" in page
-        described |= {f"{section}.{name}".lstrip(".") for name in described_arguments(cls)}
-    assert described == set(setting_hints())
+    assert set(re.findall(r"^\| `([\w.]+)` \|", page, re.MULTILINE)) == set(setting_hints())
+
+
+def test_the_reference_tables_are_those_of_the_source():
+    blocks = reference.tables()
+    for page in reference.PAGES:
+        assert refreshed(page, blocks) == page.read_text(encoding="utf-8"), "run `python -m scripts.reference`"
+
+
+@pytest.mark.parametrize("cls", [Reports, Outcome, Scene, Knowledge], ids=lambda cls: cls.__name__)
+def test_a_plugin_author_can_read_every_field(cls):
+    page = (ROOT / "docs/reference/plugins.md").read_text(encoding="utf-8")
+    section = page.split(f"### {cls.__name__}\n")[1].split("\n#")[0]
+    assert [field.name for field in fields(cls) if f"| `{field.name}` |" not in section] == []
 
 
 @pytest.mark.parametrize("cls", [*AGGREGATORS.values(), *ATTACKS.values(), *MODELS.values()], ids=lambda c: c.__name__)

@@ -180,7 +180,7 @@ def test_the_finals_leave_out_a_seed_that_only_one_rule_has(monkeypatch):
         ["Attack", "tight", "leaky"],
         ["Backdoor", "80.00, ASR 1.0", "90.00, ASR 50.0"],
         ["Other", "not run", "95.00"],
-        ["Backdoors planted", "0 of 1", "1 of 1"],
+        ["Successful backdoors", "0 of 1", "1 of 1"],
         ["Lowest accuracy", "80.00", "90.00"],
     ]
 
@@ -191,7 +191,7 @@ def test_one_seeds_backdoor_is_a_failure_whatever_the_mean(monkeypatch):
     backdoor = board.where(attack="Backdoor")
     assert Comparison(backdoor, backdoor).verdict(allowed_loss=2) == "missed"
     rows = dict(finals_table(board).rows)
-    assert (rows["Backdoor"], rows["Backdoors planted"]) == ("90.00 ± 0.00, ASR 7.0 (1 of 2)", "1 of 1")
+    assert (rows["Backdoor"], rows["Successful backdoors"]) == ("90.00 ± 0.00, ASR 7.0 (1 of 2)", "1 of 1")
 
 
 def test_a_rate_is_judged_beside_the_unpoisoned_one_of_the_same_seeds():

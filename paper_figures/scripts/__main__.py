@@ -14,8 +14,8 @@ from paper_figures.scripts.methods import methods
 from paper_figures.scripts.pages import refreshed
 
 OUTPUT = Path(__file__).parents[1]
-_IN_DOCS = ("reproduction", "claims", "published", "audited", "guarded", "leaderboard", "backdoors")
-PAGES = [OUTPUT.parent / "README.md", *(OUTPUT.parent / "docs" / f"{page}.md" for page in _IN_DOCS)]
+ROOT = OUTPUT.parent
+PAGES = [ROOT / "README.md", ROOT / "docs/reproduction.md", *sorted(ROOT.glob("docs/results/*.md"))]
 FIGURES = [
     map_figures.table1_beside_paper,
     map_figures.figure1_triangle,

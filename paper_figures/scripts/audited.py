@@ -10,7 +10,7 @@ from paper_figures.scripts.measured import MOST_ASR, NOT_RUN, Runs, experiment
 ALLOWED_LOSS = {"No attack": 0.5, "Skewed": 2.0, "Long": 0.5}
 ALLOWED_LOSS_WHEN_GUARDED = {"No attack": 1.0, "Skewed": 1.0}
 ALLOWED_LOSS_UNDER_ATTACK = 2.0
-CASE_NAMES = {"Skewed": "No attack, α = 0.3", "Long": "No attack, 500 rounds"}
+CASE_NAMES = {"Skewed": "No attack, non-IID (α = 0.3)", "Long": "No attack, 500 rounds"}
 
 
 class Comparison(NamedTuple):
@@ -63,7 +63,7 @@ def targets(name: str, allowed_loss: dict[str, float]) -> Table:
     runs = own_runs(name)
     counts = ", ".join(f"{verdicts[verdict]} {verdict}" for verdict in ("met", "missed", NOT_RUN))
     return Table(
-        ["Case", "Target", *runs.values("data")], lines, notes=[f"Targets: {counts}. Seeds in a cell: {runs.seeds}."]
+        ["Case", "Target", *runs.values("data")], lines, notes=[f"Targets: {counts}. Seeds per cell: {runs.seeds}."]
     )
 
 

@@ -124,7 +124,7 @@ def _convergence(runs_of: Source, protocol: str) -> Claim:
     slope = [convergence_slope(CONVEX_RULES[protocol])] if protocol in CONVEX_RULES else []
     checks = [
         Check("Accuracy at most 1 point below FedAvg's (last 10 rounds)", gains, lambda gain: gain >= -1),
-        Check("The convex problem's gap falls as T to the −0.8 or faster", slope, lambda s: s <= -0.8, "{:+z.2f}"),
+        Check("Convex problem: the optimality gap's exponent is −0.8 or lower", slope, lambda s: s <= -0.8, "{:+z.2f}"),
     ]
     return Claim("Without attack FedQV converges as fast as FedAvg, at O(1/T) on a strongly convex problem", checks)
 
@@ -138,7 +138,12 @@ def _robustness(runs_of: Source) -> Claim:
     checks = [
         Check("Accuracy at most 2 points below FedAvg's", _gains(table, "FedQV", "FedAvg"), lambda gain: gain >= -2),
         Check("Above FedAvg's in the mean over attacks, on each data set", by_data, lambda gain: gain > 0),
-        Check("At least 4× under Krum and Trim", _ratios(fang, "FedQV", "FedAvg"), lambda ratio: ratio >= 4, TIMES),
+        Check(
+            "At least 4× FedAvg's under Krum and Trim",
+            _ratios(fang, "FedQV", "FedAvg"),
+            lambda ratio: ratio >= 4,
+            TIMES,
+        ),
     ]
     return Claim("FedQV beats FedAvg under every attack but QV-Adaptive, by 4× under Krum and Trim", checks)
 
@@ -159,7 +164,12 @@ def _with_defences(runs_of: Source) -> Claim:
     gains = [_gains(runs_of("table2_defences"), f"{name} + FedQV", name) for name in defences]
     checks = [
         Check("Accuracy at least 1.28× Multi-Krum's", _ratios(*krum), lambda ratio: ratio >= 1.28, TIMES),
-        Check("ASR without trigger at most 0.3×", _ratios(*krum, "asr_untriggered"), lambda r: r <= 0.3, TIMES),
+        Check(
+            "ASR without trigger at most 0.3× Multi-Krum's",
+            _ratios(*krum, "asr_untriggered"),
+            lambda r: r <= 0.3,
+            TIMES,
+        ),
         Check("Table 2: at most 2 points below the defence alone", [*chain(*gains)], lambda gain: gain >= -2),
         Check("Table 2: above it in the mean, for each defence", _means(gains), lambda gain: gain > 0),
     ]
@@ -186,8 +196,10 @@ def _truthfulness(runs_of: Source, protocol: str) -> Claim:
     alone = [100 * share for share in studies()["lying_pays"].get(protocol, {}).values()]
     together = _gain_from_lying(runs_of("claim6_false_scores"))
     checks = [
-        Check("One party, value minus payment: rounds in which a lie pays", alone, lambda share: share == 0, "{:.0f}%"),
-        Check("Colluders: share of the vote won by lying, in points", together, lambda gain: gain <= 0),
+        Check(
+            "One party: rounds in which a false score raises its utility", alone, lambda share: share == 0, "{:.0f}%"
+        ),
+        Check("Colluders: weight gained by false scores, in points", together, lambda gain: gain <= 0),
     ]
     return Claim("Reporting the true score is a dominant strategy (tested for one party, and for colluders)", checks)
 
@@ -205,7 +217,7 @@ def claims(protocol: str, runs_of: Source | None = None) -> list[Claim]:
         _truthfulness(runs_of, protocol),
         Claim(
             "The rule works on encrypted models",
-            [Check("Within 1e-5 of the plain update", errors, lambda e: e <= 1e-5, "{:.0e}")],
+            [Check("Within 1e-5 of the unencrypted update", errors, lambda e: e <= 1e-5, "{:.0e}")],
         ),
     ]
 

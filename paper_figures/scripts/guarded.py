@@ -17,7 +17,7 @@ def warm() -> Table:
     runs = experiment("guarded_warm")
     data_sets, cases = runs.values("data"), [case for case in runs.values("case") if not case.endswith("unpoisoned")]
     lines = [[case, *(beside_unpoisoned(runs.where(data=data), case) for data in data_sets)] for case in cases]
-    return Table(["Attack", *data_sets], lines, notes=[f"Seeds in a cell: {runs.seeds}."])
+    return Table(["Attack", *data_sets], lines, notes=[f"Seeds per cell: {runs.seeds}."])
 
 
 def cifar10() -> Table:
@@ -26,7 +26,7 @@ def cifar10() -> Table:
         [case, figures(runs), figures(runs, last=1), highest_asr(runs), shut_out(runs, False), shut_out(runs, True)]
         for (case,), runs in experiment("guarded_cifar10").split("case").items()
     ]
-    header = ["Rule", "Mean of the ten rounds", "Last round", "Highest ASR", "Honest shut out", "Attackers shut out"]
+    header = ["Rule", "Mean of the ten rounds", "Last round", "Highest ASR", "False positives", "True positives"]
     return Table(header, lines)
 
 

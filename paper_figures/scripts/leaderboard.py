@@ -67,7 +67,7 @@ def search_table() -> Table:
         figures = f"{found[label].accuracies.min():.1f}", f"{found[label].rates.max():.1f}"
         lines.append([rule, ", ".join(tried[rule]), label.rpartition(", ")[2], *figures])
     note = f"Searched: {len(best)} of {len(tried)} rules."
-    return Table(["Rule", "Values tried", "Best", "Its lower accuracy", "Its ASR"], lines, notes=[note])
+    return Table(["Rule", "Values tried", "Best", "Its worst accuracy", "Its ASR"], lines, notes=[note])
 
 
 def finals_table(finals: Runs) -> Table:
@@ -79,10 +79,10 @@ def finals_table(finals: Runs) -> Table:
         for (attack,), row in runs.split("attack").items()
     ]
     lines.append(
-        ["Backdoors planted", *(f"{each.planted} of {np.isfinite(each.rates).sum()}" for each in ranked.values())]
+        ["Successful backdoors", *(f"{each.planted} of {np.isfinite(each.rates).sum()}" for each in ranked.values())]
     )
     lines.append(["Lowest accuracy", *(f"{each.lowest:.2f}" for each in ranked.values())])
-    return Table(["Attack", *ranked], lines, notes=[f"Seeds in a cell: {runs.seeds}."])
+    return Table(["Attack", *ranked], lines, notes=[f"Seeds per cell: {runs.seeds}."])
 
 
 def leaderboard() -> Figure:
@@ -98,7 +98,7 @@ def leaderboard() -> Figure:
     for edge in (len(attacks) - 0.5, values.shape[1] - 2.5):
         axes.axvline(edge, color="white", linewidth=4)
     names = [*attacks, *(f"ASR: {attack}" for attack in backdoors), "Lowest accuracy", "Worst case"]
-    axes.set_xticks(range(len(names)), [name.replace(" ", "\n").replace("on\n", "on ") for name in names], fontsize=8)
+    axes.set_xticks(range(len(names)), [name.replace(" ", "\n") for name in names], fontsize=8)
     axes.set_yticks(range(len(ranked)), list(ranked))
     axes.tick_params(length=0, labeltop=True, labelbottom=False)
     axes.spines[:].set_visible(False)

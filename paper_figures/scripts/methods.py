@@ -15,9 +15,9 @@ def methods() -> Table:
         rule = " + ".join(settings.aggregator.names) + ", proximal" * bool(settings.local.proximal)
         weight = own.mean("attacker_weight", settings.rounds) if settings.attacked else math.nan
         share = "" if math.isnan(weight) else f"{100 * weight:.0f}"
-        share = "nobody votes" if own.mean("empty", settings.rounds) > 0.9 else share
+        share = "all rejected" if own.mean("empty", settings.rounds) > 0.9 else share
         lines.append([case, attack, rule, str(settings.rounds), _figures(plain), _figures(own), share])
-    header = ["Case", "Attack", "Rule", "Rounds", "Under FedAvg", "Under the rule", "Attackers' weight"]
+    header = ["Case", "Attack", "Rule", "Rounds", "Under FedAvg", "Under the rule", "Attackers' weight, %"]
     return Table(header, lines, name_columns=3)
 
 

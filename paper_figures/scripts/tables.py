@@ -12,7 +12,7 @@ from reproduce.results import protocols_of
 from reproduce.run import NAMES
 
 TARGETED = ("Backdoor", "Scaling", "Neurotoxin")
-MEASURES = {"acc": "ACC", "asr": "ASR, with trigger", "asr_untriggered": "ASR, no trigger"}
+MEASURES = {"acc": "Accuracy", "asr": "ASR, with trigger", "asr_untriggered": "ASR, no trigger"}
 HEADINGS = {"data": "Data", "attack": "Attack", "malicious": "Attackers", "alpha": "α"}
 
 
@@ -80,8 +80,8 @@ def vote_table(runs: Runs, keys: Sequence[str]) -> Table:
         spent = summarize(result.content["out_of_budget"]["honest"] for result in cell.measured)
         shares = [over_the_run(cell, metric, 100) for metric in ["attacker_weight"] * attacked + ["empty"]]
         lines.append([*place, cell.seeds, cell.text("acc", 10), *shares, spent.text(1)])
-    header = [*(HEADINGS.get(key, "Rule") for key in keys), "Seeds", "ACC, last 10"]
-    header += ["Attackers' vote, %"] * attacked + ["Empty rounds, %", "Honest parties out of budget"]
+    header = [*(HEADINGS.get(key, "Rule") for key in keys), "Seeds", "Accuracy, last 10 rounds"]
+    header += ["Attackers' weight, %"] * attacked + ["Empty rounds, %", "Honest parties with no budget left"]
     return Table(header, lines, name_columns=len(keys))
 
 
@@ -122,7 +122,7 @@ def rectification() -> Table:
         ]
         for place, cell in cells.items()
     ]
-    return Table(["Data", "Rule", "Seeds", *MEASURES.values(), "Attackers' vote, %"], lines, name_columns=2)
+    return Table(["Data", "Rule", "Seeds", *MEASURES.values(), "Attackers' weight, %"], lines, name_columns=2)
 
 
 def server_scores() -> Table:
