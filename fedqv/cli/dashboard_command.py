@@ -46,7 +46,7 @@ def _final_table(plans: Sequence[Plan]) -> Table:
     cells: dict[tuple[str, str], list[Run]] = {}
     for plan in plans:
         runs = cells.setdefault((plan.labels.panel, plan.labels.line), [])
-        runs += [run] if (run := Run(plan.folder)).status == "finished" else []
+        runs += [stored] if (stored := Run(plan.folder)).status == "finished" else []
 
     def figures(runs: list[Run]) -> list[str]:
         return [summarize(run.metrics[metric].iloc[-1] for run in runs).text() for metric in FINAL]
