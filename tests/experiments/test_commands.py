@@ -53,7 +53,7 @@ def test_the_summary_is_the_mean_and_standard_error_over_seeds(cli, tiny_yaml):
     _, out, err = cli("fit", "--config", tiny_yaml, "--grid.seed", "[0, 1]")
     first, second = (run.metrics["acc"].iloc[-1] for run in tiny("runs", grid={"seed": [0, 1]}))
     assert f"{(first + second) / 2:.2f} ± {abs(first - second) / 2:.2f}" in out
-    assert "traced engine on cpu: the model takes the same course for every batch" in err
+    assert "traced engine on cpu: the model's step is known to be the same for every batch" in err
 
 
 @pytest.mark.parametrize("model", ["cnn", "mlp"])
