@@ -1,5 +1,5 @@
 # Where does the gain of the authors' Multi-Krum + FedQV come from: the vote, or the rectification that their code adds?
-# 24 runs, half of them shared with Table 5 as released: about 20 minutes of one core.
+# 24 runs, half of them shared with Table 5 under the code of 2024: about 20 minutes of one core.
 malicious: 0.3
 local:
   drop_last: true
