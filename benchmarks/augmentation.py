@@ -6,7 +6,6 @@ python -m benchmarks.augmentation
 import statistics
 import time
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 
 import torch
@@ -17,15 +16,20 @@ from fedqv.data import FederatedData
 from fedqv.experiments.plan.model_checks import engine_for
 from fedqv.experiments.store.manifest import hardware
 from fedqv.federation.initial_model import build_model
-from fedqv.federation.supplies import clean_supply
+from fedqv.federation.supplies import cropped_supply
 from fedqv.local.engine import Job
 from fedqv.models.flat import flatten
 
-TURNS = 7
-CASES = [("cnn", "fused", 10), ("cnn", "lightning", 10), ("lenet", "traced", 64), ("resnet9", "traced", 64)]
+# The model, the engine, the batch size and the number of turns.
+CASES = [
+    ("cnn", "fused", 10, 101),
+    ("cnn", "lightning", 10, 3),
+    ("lenet", "traced", 64, 41),
+    ("resnet9", "traced", 64, 3),
+]
 
 
-def medians(*contenders: Callable[[], object]) -> list[float]:
+def medians(turns: int, *contenders: Callable[[], object]) -> list[float]:
     """Seconds of the processor for each. The first turn warms them up."""
 
     def timed(contender: Callable[[], object]) -> float:
@@ -33,11 +37,11 @@ def medians(*contenders: Callable[[], object]) -> list[float]:
         contender()
         return time.process_time() - began
 
-    turns = [list(map(timed, contenders)) for _ in range(TURNS + 1)][1:]
-    return list(map(statistics.median, zip(*turns, strict=True)))
+    times = [list(map(timed, contenders)) for _ in range(turns + 1)][1:]
+    return list(map(statistics.median, zip(*times, strict=True)))
 
 
-def compare(model_name: str, engine_name: str, batch_size: int) -> None:
+def compare(model_name: str, engine_name: str, batch_size: int, turns: int) -> None:
     """One party's round, from the gathering of its samples on."""
     parties = 10 if batch_size == 10 else 40
     config = {"model": model_name, "engine": engine_name, "accelerator": "cpu", "local.batch_size": batch_size}
@@ -50,9 +54,11 @@ def compare(model_name: str, engine_name: str, batch_size: int) -> None:
     def normalised(samples: Samples) -> Samples:
         return Samples(data.normalise(samples.x), samples.y)
 
-    job = Job(clean_supply(data, 0, key=0).then(normalised), key=0)
-    plain, augmented = medians(lambda: train([replace(job, samples=normalised(data.party(0)))]), lambda: train([job]))
-    steps = sum(1 for _ in job.batches(settings.local))
+    def job() -> Job:
+        return Job(cropped_supply(data, 0, key=0, local=settings.local), key=0)
+
+    plain, augmented = medians(turns, lambda: train([Job(normalised(data.party(0)), key=0)]), lambda: train([job()]))
+    steps = sum(1 for _ in job().batches(settings.local))
     print(
         f"{model_name} on {engine_name}, batch {batch_size}: {plain / steps * 1e3:.3f} ms a step, "
         f"{augmented / steps * 1e3:.3f} with crop-flip ({augmented / plain - 1:+.0%})"

@@ -39,11 +39,15 @@ class CropFlip:
         self.padding, self.flip = padding, flip
 
     def __call__(self, x: Tensor, rng: np.random.Generator) -> Tensor:
+        return self.of_rows(x, np.arange(len(x)), x.new_zeros(x.shape[1]), rng)
+
+    def of_rows(self, x: Tensor, rows: np.ndarray, black: Tensor, rng: np.random.Generator) -> Tensor:
+        """Changed copies of these rows. `black` is what pads each channel."""
         from fedqv.data.cropping import shifted  # Numba is slow to import.
 
-        down, right = rng.integers(2 * self.padding + 1, size=(2, len(x))) - self.padding
-        mirrored = rng.random(len(x)) < 0.5 if self.flip else np.zeros(len(x), bool)
-        return torch.from_numpy(shifted(x.contiguous().numpy(), down, right, mirrored))
+        down, right = rng.integers(2 * self.padding + 1, size=(2, len(rows))) - self.padding
+        mirrored = rng.random(len(rows)) < 0.5 if self.flip else np.zeros(len(rows), bool)
+        return torch.from_numpy(shifted(x.contiguous().numpy(), rows, black.numpy(), down, right, mirrored))
 
 
 AUGMENTATIONS: dict[str, type] = {"crop-flip": CropFlip}
@@ -56,7 +60,8 @@ def is_torchvision_transform(cls: type) -> bool:
 
 def build_augment(plugins: Sequence[Plugin]) -> Augment | None:
     """The transforms in their order, as one function of a batch and a random generator."""
-    return partial(_in_turn, [_step(plugin) for plugin in plugins]) if plugins else None
+    steps = [_step(plugin) for plugin in plugins]
+    return partial(_in_turn, steps) if len(steps) > 1 else next(iter(steps), None)
 
 
 def check_augment(plugins: Sequence[Plugin], samples: Tensor) -> None:

@@ -19,7 +19,13 @@ from fedqv.federation.round import Round
 from fedqv.federation.rows import local_means
 from fedqv.federation.schedule import honest_training
 from fedqv.federation.shortcuts import as_updates
-from fedqv.federation.supplies import clean_supply, poisoned_supply, poisons_each_sample_alike, supply_of
+from fedqv.federation.supplies import (
+    clean_supply,
+    cropped_supply,
+    poisoned_supply,
+    poisons_each_sample_alike,
+    supply_of,
+)
 from fedqv.local.batches import Supply
 from fedqv.local.engine import Job, Trained
 from fedqv.local.settings import LocalSettings
@@ -51,6 +57,8 @@ class Parties:
             key = round.means.key(party)
             if attacks:
                 return self._job(self._poisoned(party, round, own), key, own, mask)
+            if cropped := cropped_supply(self.data, party, key, honest):
+                return Job(cropped, key, None, honest)
             return self._job(self._clean(party, key, honest), key, honest)
 
         return list(map(job, parties.tolist(), acting.tolist()))

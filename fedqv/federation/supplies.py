@@ -2,8 +2,11 @@
 
 import math
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cache, partial
 from threading import RLock
+
+import torch
+from torch import Tensor
 
 from fedqv.attacks import Attack, LabelFlip
 from fedqv.attacks.adaptive.carrier import Carrier
@@ -11,13 +14,16 @@ from fedqv.core.errors import PluginError
 from fedqv.core.randomness import seeded_globals, stream, stream_key
 from fedqv.core.samples import Samples
 from fedqv.data import FederatedData
+from fedqv.data.augment import CropFlip
 from fedqv.local.batches import Rows, Supply, rows_of
+from fedqv.local.settings import LocalSettings
 
 Poison = Callable[[int, Samples], Samples]
 """An attacker's `poison_data`, for an epoch and some samples."""
 
 # Transforms and attacks may draw from the global generators, which the fused engine's threads share.
 _ONE_AT_A_TIME = RLock()
+_MOST_NUMBERS_KEPT = 2**20
 
 
 def clean_supply(data: FederatedData, source: int | Samples, key: int) -> Supply:
@@ -32,6 +38,27 @@ def clean_supply(data: FederatedData, source: int | Samples, key: int) -> Supply
         return lambda rows: augment(gather(rows))
 
     return Supply(size, math.prod(data.dataset.shape), epoch)
+
+
+def cropped_supply(data: FederatedData, party: int, key: int, local: LocalSettings) -> Supply | None:
+    """`clean_supply` under crop-flip, normalised, to the same bits. None unless a small party trains for epochs.
+
+    It gathers and normalises once for all epochs, as doing so in each adds over a tenth to a small network's step.
+    """
+    size, numbers, crop = int(data.sizes[party]), math.prod(data.dataset.shape), data.augment
+    if not isinstance(crop, CropFlip) or local.steps or size * numbers > _MOST_NUMBERS_KEPT:
+        return None
+
+    @cache
+    def normalised() -> tuple[Tensor, Tensor, Tensor]:
+        x, y = data.party(party)
+        return data.normalise(x), y, data.normalise(x.new_zeros(x.shape[1], 1, 1)).flatten()
+
+    def epoch(number: int) -> Callable[[Rows], Samples]:
+        (x, y, black), random = normalised(), stream(key, "augmentation", number)
+        return lambda rows: Samples(crop.of_rows(x, rows, black, random), torch.from_numpy(y.numpy()[rows]))
+
+    return Supply(size, numbers, epoch)
 
 
 def poisoned_supply(data: FederatedData, party: int, key: int, poison: Poison, name: str) -> Supply:

@@ -10,6 +10,8 @@ from fedqv.config.parse import parse_config, to_config
 from fedqv.data import FederatedData
 from fedqv.data.dataset import Split, assemble
 from fedqv.experiments.plan.recipe import recipe
+from fedqv.federation.supplies import clean_supply, cropped_supply
+from fedqv.local.settings import LocalSettings
 from tests.data.helpers import pixels, refused
 from tests.data.test_federated import numbered
 
@@ -27,6 +29,17 @@ def settings(augment):
 
 def federate(augment, dataset=IMAGES):
     return FederatedData(settings(augment).data, 0, dataset)
+
+
+def test_cropping_normalised_images_gives_the_bits_of_normalising_cropped_ones():
+    data, local, rows = federate("crop-flip"), LocalSettings(), np.array([7, 0, 31, 2])
+    quick, plain = cropped_supply(data, 0, 5, local), clean_supply(data, 0, 5)
+    for epoch in 0, 1:
+        found, expected = quick.epoch(epoch)(rows), plain.epoch(epoch)(rows)
+        assert found.x.equal(data.normalise(expected.x))
+        assert found.y.equal(expected.y)
+    assert cropped_supply(data, 0, 5, LocalSettings(steps=1)) is None
+    assert cropped_supply(federate(["crop-flip", f"{V2}.RandomVerticalFlip"]), 0, 5, local) is None
 
 
 def test_nothing_is_augmented_by_default():
