@@ -1,7 +1,11 @@
+import math
+
+import pandas as pd
 import pytest
 
 from fedqv.config.grid import expand
 from fedqv.config.parse import to_config
+from fedqv.reporting.collect.derived_figures import of_the_run
 from tests.reporting.folders import part
 
 SHARES = {
@@ -47,3 +51,10 @@ def test_runs_from_before_the_renewal_stand_apart_only_if_it_acts(folder, rounds
     add_grid(folder, as_released=True, rounds=rounds, seed=0)
     add_grid(folder, rounds=rounds, seed=1)
     assert len(folder.sheet().rows) == rows
+
+
+@pytest.mark.parametrize(("before", "expected"), [(0.5, 50), (math.nan, math.nan)], ids=["weights", "no weights"])
+def test_the_rounds_of_a_diverged_model_are_not_held_against_the_rule(before, expected):
+    columns = dict.fromkeys(("attackers_shut_out", "honest_shut_out", "detection_auc"), (before, 1, 1))
+    figures = of_the_run(pd.DataFrame({"attackers": 2, "screened": [1, 4, 4], **columns}), {}, per_round=4)
+    assert [figures["tpr"], figures["fpr"], 100 * figures["auc"]] == pytest.approx([expected] * 3, nan_ok=True)

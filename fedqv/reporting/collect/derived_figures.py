@@ -14,6 +14,8 @@ DEFENDED = "defended_acc"
 def of_the_run(metrics: pd.DataFrame, manifest: Mapping[str, Any], per_round: int) -> dict[str, float]:
     """The rates count every report once, and the AUC every round that has one.
 
+    A round in which every report was screened out, as after the model has diverged, never reached the rule.
+
     >>> metrics = pd.DataFrame({"attackers": [1, 3], "attackers_shut_out": [1, 0], "honest_shut_out": [0, 1]})
     >>> of_the_run(metrics, {"rule_seconds_per_round": 0.25}, per_round=4)
     {'tpr': 25.0, 'fpr': 25.0, 'auc': nan, 'rule_ms': 250.0}
@@ -23,10 +25,11 @@ def of_the_run(metrics: pd.DataFrame, manifest: Mapping[str, Any], per_round: in
         return metrics[name].to_numpy(float) if name in metrics else np.full(len(metrics), math.nan)
 
     attackers, seconds = column("attackers"), manifest.get("rule_seconds_per_round")
+    judged = column("screened") != per_round
     return {
-        "tpr": 100 * _mean(column("attackers_shut_out"), attackers),
-        "fpr": 100 * _mean(column("honest_shut_out"), per_round - attackers),
-        "auc": _mean(column("detection_auc"), np.ones(len(metrics))),
+        "tpr": 100 * _mean(column("attackers_shut_out"), attackers * judged),
+        "fpr": 100 * _mean(column("honest_shut_out"), (per_round - attackers) * judged),
+        "auc": _mean(column("detection_auc"), judged),
         TIME: math.nan if seconds is None else 1000 * float(seconds),
     }
 
