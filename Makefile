@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 # But the GPU's targets install nothing, as its host may be offline. Without that environment they take PYTHON's own.
 AS_IT_IS := $(or $(wildcard $(BIN)/python),$(PYTHON))
 
-.PHONY: install quickstart test lint test-cluster test-gpu test-install docs reproduce figures bench bench-gpu
+.PHONY: install quickstart test lint test-cluster test-gpu test-install docs reproduce leaderboard figures bench bench-gpu
 
 install: $(VENV)/.installed
 
@@ -37,6 +37,9 @@ docs: $(VENV)/.installed-dev
 # For part of it: make reproduce ARGS="table1_mnist --seeds 0"
 reproduce: $(VENV)/.installed
 	$(BIN)/python -m reproduce.run $(ARGS)
+
+leaderboard: $(VENV)/.installed
+	$(BIN)/python -m reproduce.leaderboard $(ARGS)
 
 figures: $(VENV)/.installed
 	$(BIN)/python -m paper_figures.scripts

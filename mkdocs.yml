@@ -5,6 +5,8 @@ theme:
   name: material
   font: false
   features: [navigation.sections, content.code.copy]
+extra_css: [stylesheets/tables.css]
+extra_javascript: [javascripts/tables.js]
 hooks: [scripts/docs_hooks.py]
 validation: {omitted_files: warn, unrecognized_links: warn, anchors: warn}
 markdown_extensions: [tables, pymdownx.highlight, pymdownx.superfences, toc: {permalink: true}]
@@ -20,8 +22,8 @@ plugins:
             show_root_toc_entry: false
             show_source: false
 nav:
-  - Start: [index.md, tutorial.md]
-  - How to: [extending.md, own-data.md, pretrained.md, configuration.md, training.md, runs.md, report.md, wandb.md, backdoors.md, clusters.md, flower.md]
+  - Start: [index.md, tutorial.md, choosing.md]
+  - How to: [extending.md, entering.md, own-data.md, pretrained.md, configuration.md, training.md, runs.md, report.md, wandb.md, backdoors.md, clusters.md, flower.md]
   - Methods: [aggregators.md, attacks.md, fedqv.md, audited.md, guarded.md, data.md, privacy.md, engines.md]
   - Results:
       - reproduction.md

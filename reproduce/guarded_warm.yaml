@@ -1,5 +1,5 @@
 # GuardedFedQV under learnt triggers and edge cases, after a warm start. The attacks' settings are those of methods.yaml.
-# 30 runs: about two hours of one core.
+# 10 runs: about half an hour of one core.
 data: {server_samples: 200}
 pretrain_rounds: 100
 rounds: 30
@@ -14,4 +14,4 @@ grid:
     # EdgeCase learns no trigger, so it logs no asr_unpoisoned.
     EdgeCase, unpoisoned: {attack: EdgeCase, attack.source: 8, attack.radius: 2, malicious: 0}
   aggregator: [GuardedFedQV]
-  seed: [0, 1, 2]
+  seed: [0]

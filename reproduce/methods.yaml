@@ -1,6 +1,6 @@
 # Each attack against a defence that its paper beats, and each defence against an attack that its paper stops.
 # Every pair also runs under FedAvg. A second setting was chosen after seeing the result of the first; both are shown.
-# 71 runs: about an hour of one core.
+# 73 runs: about an hour of one core.
 data: {name: fashion-mnist, server_samples: 200}
 pretrain_rounds: 100
 rounds: 30
@@ -17,8 +17,9 @@ grid:
     # Bags, the most varied class.
     EdgeCase: {attack: EdgeCase, attack.source: 8, attack.radius: 2, aggregator: NormClipping}
     Blended: {attack: Blended, aggregator: FedAvg, rounds: 100}
-    # A twentieth of the authors' passes, for time, with the larger steps that pixels give.
-    A3FL: {attack: A3FL, attack.passes: 10, attack.units: pixels, aggregator: RLR}
+    # A twentieth of the authors' passes, for time.
+    A3FL: {attack: A3FL, attack.passes: 10, aggregator: RLR}
+    A3FL, larger steps: {attack: A3FL, attack.passes: 10, attack.units: pixels, aggregator: RLR}
     IBA, never past its gate: {attack: IBA, aggregator: RLR}
     # 0.3 on the scale of the pixels.
     IBA, second setting: {attack: IBA, attack.epsilon: 0.85, aggregator: RLR}

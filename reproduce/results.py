@@ -37,7 +37,7 @@ PROTOCOLS: dict[str, list[Config]] = {
 STUDIES = RESULTS / "studies.json"
 
 CURVES = ("acc", "asr", "asr_untriggered", "loss", "train_loss", "attackers", "attacker_weight", "empty", "collapsed")
-RARE_CURVES = ("asr_unpoisoned", "val_acc", "val_asr")
+RARE_CURVES = ("asr_unpoisoned",)
 VOTE_COLUMNS = ("round", "party", "malicious", "weight", "budget")
 # Every vote of a full run would take more room than all its curves.
 MOST_VOTES_KEPT = 100

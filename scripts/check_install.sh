@@ -31,4 +31,6 @@ for source in wheels/*.whl "git+file://$checkout"; do
     venv/bin/fedqv-cli fit --rounds 2 --grid.aggregator '[FedQV, mine.Mine]' --workers 2 --wandb.mode offline
     venv/bin/fedqv-cli report runs > /dev/null
     test -s runs/report.html
+    venv/bin/fedqv-cli leaderboard > board.txt
+    grep -q TrimmedMean board.txt
 done

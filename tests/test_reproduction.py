@@ -7,19 +7,16 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fedqv.aggregators import AGGREGATORS
 from fedqv.config.grid import Cell, expand
 from fedqv.config.parse import parse_config
 from fedqv.experiments.plan.recipe import recipe
 from fedqv.experiments.pretraining import _clean_settings
 from fedqv.reporting.compare.statistics import summarize
 from paper_figures.scripts import __main__ as figures
-from paper_figures.scripts import measured
+from paper_figures.scripts import guarded, measured
 from paper_figures.scripts.audited import Comparison
 from paper_figures.scripts.claims import Check, Claim, claims
 from paper_figures.scripts.engines import within_noise
-from paper_figures.scripts.guarded import beside_unpoisoned
-from paper_figures.scripts.leaderboard import finals_table, records, winners
 from paper_figures.scripts.measured import Runs
 from paper_figures.scripts.other_papers import PAPERS
 from paper_figures.scripts.pages import refreshed
@@ -137,81 +134,20 @@ def test_a_target_is_judged_on_shared_seeds_and_scaling_on_its_last_round(attack
     assert Comparison(made_up(attack, ours, asr), oracle).verdict(allowed_loss=2) == expected
 
 
-def made_up_board(monkeypatch, split="", **rules):
-    """Each rule has (accuracy, ASR) under a backdoor, and an accuracy under another attack or None."""
-    monkeypatch.setattr(Runs, "has_trigger", property(lambda runs: runs.values("attack") == ["Backdoor"]))
-    entries = []
-    for rule, (accuracy, rate, other) in rules.items():
-        for attack, figure, asr in ("Backdoor", accuracy, rate), ("Other", other, 99):
-            result = made_up_result(0, figure is not None, **{f"{split}acc": [figure], f"{split}asr": [asr]})
-            entries.append(({"method": rule, "attack": attack}, result))
-    return Runs(entries)
-
-
-def test_rules_are_ranked_by_their_worst_case_and_a_planted_backdoor_is_a_failure(monkeypatch):
-    rules = {"planted": (99, 10, 99), "open": (99, 0, None), "weak": (90, 0, 20), "settled": (50, 80, None)}
-    ranked = records(made_up_board(monkeypatch, **rules, best=(80, 9.9, 85), absent=(None, None, None)))
-    assert list(ranked) == ["best", "weak", "open", "planted", "settled"]
-    assert [record.worst for record in ranked.values()] == pytest.approx([80, 20, math.nan, 0, 0], nan_ok=True)
-
-
-def test_a_search_has_a_winner_only_once_it_is_complete(monkeypatch):
-    values = {"A, 1": (90, 50, 90), "A, 2": (70, 0, 70), "A, 3": (60, 0, 90), "B, 1": (90, 0, 90), "B, 2": (9, 0, None)}
-    assert winners(made_up_board(monkeypatch, "val_", **values)) == {"A": "A, 2"}
-
-
-def test_the_leaderboard_has_each_searched_rule_and_at_its_best_value():
-    search, board = map(measured.experiment, ("leaderboard_search", "leaderboard"))
-    assert {label.rpartition(", ")[0] for label in search.values("method")} <= set(board.values("method"))
-    for rule, label in winners(search).items():
-        cells = search.where(method=label), board.where(method=rule)
-        best, entered = (runs.entries[0][1].cell.settings.aggregator.to_config() for runs in cells)
-        assert entered == best, f"enter {label} in reproduce/leaderboard.yaml"
-
-
-def test_the_finalists_are_the_best_five_and_meet_the_boards_attacks_with_the_same_settings():
-    board, finals = map(measured.experiment, ("leaderboard", "leaderboard_finals"))
-    assert finals.values("method") == list(records(board))[:5]
-    for rule in finals.values("method"):
-        before, after = ({result.file for _, result in runs.where(method=rule).entries} for runs in (board, finals))
-        assert before < after
-
-
-def test_the_finals_leave_out_a_seed_that_only_one_rule_has(monkeypatch):
-    board = made_up_board(monkeypatch, leaky=(90, 50, 95), tight=(80, 1, None))
-    board.entries.append(({"method": "leaky", "attack": "Backdoor"}, made_up_result(1, acc=[10], asr=[0])))
-    table = finals_table(board)
-    assert [table.header, *table.rows] == [
-        ["Attack", "tight", "leaky"],
-        ["Backdoor", "80.00, ASR 1.0", "90.00, ASR 50.0"],
-        ["Other", "not run", "95.00"],
-        ["Successful backdoors", "0 of 1", "1 of 1"],
-        ["Lowest accuracy", "80.00", "90.00"],
-    ]
-
-
 def test_one_seeds_backdoor_is_a_failure_whatever_the_mean(monkeypatch):
-    board = made_up_board(monkeypatch, rule=(90, 12, None))
-    board.entries.append(({"method": "rule", "attack": "Backdoor"}, made_up_result(1, acc=[90], asr=[2])))
-    backdoor = board.where(attack="Backdoor")
-    assert Comparison(backdoor, backdoor).verdict(allowed_loss=2) == "missed"
-    rows = dict(finals_table(board).rows)
-    assert (rows["Backdoor"], rows["Successful backdoors"]) == ("90.00 ± 0.00, ASR 7.0 (1 of 2)", "1 of 1")
+    monkeypatch.setattr(Runs, "has_trigger", True)
+    runs = Runs(
+        [({"attack": "Backdoor"}, made_up_result(seed, acc=[90], asr=[asr])) for seed, asr in enumerate([12, 2])]
+    )
+    assert Comparison(runs, runs).verdict(allowed_loss=2) == "missed"
+    assert guarded.figures(runs) == "90.00 ± 0.00, ASR 7.0 (1 of 2)"
 
 
 def test_a_rate_is_judged_beside_the_unpoisoned_one_of_the_same_seeds():
     rates = [("Edge", 0, 30), ("Edge", 1, 99), ("Edge, unpoisoned", 0, 20), ("Learnt", 0, 30), ("Learnt", 1, 20)]
     runs = Runs([({"case": case}, made_up_result(seed, asr=[asr], asr_unpoisoned=[19])) for case, seed, asr in rates])
-    assert beside_unpoisoned(runs, "Edge") == "30.0 (20.0)"
-    assert beside_unpoisoned(runs, "Learnt") == "25.0 (19.0), missed in 1 of 2"  # The mean alone would pass.
-
-
-def test_the_leaderboard_has_every_aggregator():
-    entered = {result.cell.settings.aggregator.class_path for result in results.results_of("leaderboard")}
-    unsuited = {"FedAvgM", "FedAdam", "FedYogi", "WorkerMomentum", "FLDetector", "BackdoorIndicator", "SignVeto"}
-    unsuited |= {"Clipping"}  # By itself it is NormClipping.
-    unsuited |= {"GuardedFedQV"}  # Its present form has not been run there.
-    assert entered == {name for name in AGGREGATORS if not name.startswith("Released")} - unsuited
+    assert guarded.beside_unpoisoned(runs, "Edge") == "30.0 (20.0)"
+    assert guarded.beside_unpoisoned(runs, "Learnt") == "25.0 (19.0), missed in 1 of 2"  # The mean alone would pass.
 
 
 def test_every_published_figure_has_a_cell_with_three_seeds():

@@ -21,6 +21,7 @@ from fedqv.core.errors import ConfigError, FedQVError, suggest
 COMMANDS = {
     "fit": "train one run or a grid:  fit --config FILE [--SETTING VALUE ...]",
     "report": "write DIR/report.html, and tables as Markdown, CSV and LaTeX:  report DIR",
+    "leaderboard": "print the board, or rank your rule on it:  leaderboard [--aggregator mine.Rule]",
     "dashboard": "save a W&B workspace for a config's runs:  dashboard --config FILE",
     "export": "write a run's model as a plain state dict:  export RUN_DIR FILE",
     "test": "evaluate a run's saved model:  test RUN_DIR",
@@ -72,12 +73,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _run(command: str, arguments: Sequence[str]) -> None:
-    load = import_module if command == "report" else quick_import  # A report needs no torch.
+    load = import_module if command in ("report", "leaderboard") else quick_import  # These may need no torch.
     load(f"fedqv.cli.{command}_command").run(arguments)
 
 
 def _help() -> str:
-    commands = "\n".join(f"  {name:<11}{summary}" for name, summary in COMMANDS.items())
+    commands = "\n".join(f"  {name:<13}{summary}" for name, summary in COMMANDS.items())
     return (
         "usage: fedqv-cli [--version] COMMAND ...\n\nFederated learning under poisoning.\n\n"
         f"commands:\n{commands}\n\n`fedqv-cli COMMAND --help` lists a command's options."

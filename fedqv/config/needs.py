@@ -1,10 +1,13 @@
 """What a method declares that it needs, for `fedqv-cli list`, the manual and the checks before training."""
 
 import warnings
+from collections.abc import Sequence
 
 from fedqv.aggregators import Aggregator
+from fedqv.aggregators.weighted import WeightedMean
+from fedqv.aggregators.wrappers.base import rules_in
 from fedqv.attacks import Attack
-from fedqv.config.parts import parameters
+from fedqv.config.parts import Part, parameters
 from fedqv.config.settings import Settings
 
 
@@ -17,18 +20,34 @@ def needs(cls: type) -> list[str]:
     """
     method = cls()
     if isinstance(method, Aggregator):
-        cases = {
-            "server data": method.needs_server_data or method.needs_server_update,
-            "a count of attackers": "f" in parameters(cls),
-            "every party in every round": method.needs_every_party,
-            "a trained model": method.needs_trained_model,
-        }
-    else:
-        cases = {
-            "honest updates": method.needs_honest_updates,
-            "a copy of the rule": method.needs_copy_of_rule,
-            "a model with buffers": method.needs_model_with_buffers,
-        }
+        return _needs_of_rules([method])
+    cases = {
+        "honest updates": method.needs_honest_updates,
+        "a copy of the rule": method.needs_copy_of_rule,
+        "a model with buffers": method.needs_model_with_buffers,
+    }
+    return [need for need, holds in cases.items() if holds]
+
+
+def needs_of_rule(part: Part) -> list[str]:
+    """What a rule and those inside it ask of the server. One that reads single updates cannot run encrypted.
+
+    >>> from fedqv.aggregators import FedQV, MultiKrum
+    >>> needs_of_rule(Part(FedQV)), needs_of_rule(Part(FedQV, {"defence": Part(MultiKrum)}))
+    ([], ['single updates', 'a count of attackers'])
+    """
+    rule = part.build()
+    is_blind = isinstance(rule, WeightedMean) and rule.reads_updates() is None
+    return ["single updates"] * (not is_blind) + _needs_of_rules(rules_in(rule))
+
+
+def _needs_of_rules(rules: Sequence[Aggregator]) -> list[str]:
+    cases = {
+        "server data": any(rule.needs_server_data or rule.needs_server_update for rule in rules),
+        "a count of attackers": any("f" in parameters(type(rule)) for rule in rules),
+        "every party in every round": any(rule.needs_every_party for rule in rules),
+        "a trained model": any(rule.needs_trained_model for rule in rules),
+    }
     return [need for need, holds in cases.items() if holds]
 
 

@@ -5,10 +5,18 @@ from pathlib import Path
 from fedqv._internal.files import write_text
 from fedqv._internal.plots.style import save, style
 from fedqv.reporting.render.tables import Table
-from paper_figures.scripts import audited, curve_figures, guarded, map_figures, other_papers, published, tables
+from paper_figures.scripts import (
+    audited,
+    curve_figures,
+    guarded,
+    leaderboard,
+    map_figures,
+    other_papers,
+    published,
+    tables,
+)
 from paper_figures.scripts.claims import checks_table, claims, overview
 from paper_figures.scripts.engines import reference_engine
-from paper_figures.scripts.leaderboard import finals_table, leaderboard, search_table
 from paper_figures.scripts.measured import PROTOCOL_NAMES, experiment
 from paper_figures.scripts.methods import methods
 from paper_figures.scripts.pages import refreshed
@@ -20,6 +28,7 @@ PAGES = [
     ROOT / "README.md",
     ROOT / "docs/reproduction.md",
     ROOT / "docs/pretrained.md",
+    ROOT / "docs/choosing.md",
     *sorted(ROOT.glob("docs/results/*.md")),
 ]
 FIGURES = [
@@ -33,7 +42,6 @@ FIGURES = [
     map_figures.figure5_hyperparameters,
     curve_figures.claim1_convex,
     guarded.sign_veto,
-    leaderboard,
 ]
 
 
@@ -65,8 +73,7 @@ def page_tables() -> dict[str, Table | str]:
         "sign_veto": guarded.sign_veto_table(),
         "guarded_warm": guarded.warm(),
         "guarded_cifar10": guarded.cifar10(),
-        "leaderboard_finals": finals_table(experiment("leaderboard_finals")),
-        "leaderboard_search": search_table(),
+        **leaderboard.page_tables(),
         "other_papers": other_papers.agreement(),
         **{paper: other_papers.beside_published(paper) for paper in other_papers.PAPERS},
         "cifar10_modern": other_papers.cifar10_modern(),

@@ -94,9 +94,9 @@ class Runs:
     def mean(self, metric: str, last: int = 1) -> float:
         return self.summary(metric, last).mean if self.measured else math.nan
 
-    def planted(self, last: int = 10, metric: str = "asr") -> int:
+    def planted(self, last: int = 10) -> int:
         """In how many seeds the backdoor is in. A mean would hide one failure behind two successes."""
-        return sum(rate >= MOST_ASR for rate in self.by_seed(metric, last).values())
+        return sum(rate >= MOST_ASR for rate in self.by_seed("asr", last).values())
 
     def text(self, metric: str, last: int = 1) -> str:
         return self.summary(metric, last).text() if self.measured else NOT_RUN

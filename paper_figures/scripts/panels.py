@@ -42,12 +42,10 @@ def draw_methods(axes: Axes, runs: Runs, metric: str, title: str, full_scale: bo
         axes.set_ylim(*PERCENT)
 
 
-def draw_heat_map(axes: Axes, percents: np.ndarray, shades: np.ndarray | None = None) -> None:
-    """Labelled cells, coloured by `shades` (0 to 100) if given and by their own values if not."""
-    shades = percents if shades is None else shades
-    axes.imshow(shades, cmap="viridis", vmin=0, vmax=100, aspect="auto")
+def draw_heat_map(axes: Axes, percents: np.ndarray) -> None:
+    axes.imshow(percents, cmap="viridis", vmin=0, vmax=100, aspect="auto")
     for (row, column), value in np.ndenumerate(percents):
-        color = GREY if math.isnan(value) else "white" if shades[row, column] < 55 else BLACK
+        color = GREY if math.isnan(value) else "white" if value < 55 else BLACK
         text = NOT_RUN if math.isnan(value) else f"{value:.1f}"
         axes.text(column, row, text, ha="center", va="center", fontsize=8, color=color)
     axes.grid(False)
