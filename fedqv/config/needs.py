@@ -42,9 +42,10 @@ def needs_of_rule(part: Part) -> list[str]:
 
 
 def _needs_of_rules(rules: Sequence[Aggregator]) -> list[str]:
+    classes: list[type] = [type(rule) for rule in rules]
     cases = {
         "server data": any(rule.needs_server_data or rule.needs_server_update for rule in rules),
-        "a count of attackers": any("f" in parameters(type(rule)) for rule in rules),
+        "a count of attackers": any("f" in parameters(cls) for cls in classes),
         "every party in every round": any(rule.needs_every_party for rule in rules),
         "a trained model": any(rule.needs_trained_model for rule in rules),
     }

@@ -18,7 +18,7 @@ _INTERVALS = "Differences are paired by seed. Brackets hold the 95% interval, wh
 def board_table(standings: Sequence[Standing], track: Track, newcomer: Entry | None = None) -> Table:
     """One row for each rule."""
     header = ["Rank", "Rule", "Needs", "Worst attack", "Worst", "Mean", CLEAN, STRESS, "FPR", "ms", "Seeds"]
-    rows = [
+    rows: list[list[Cell | str]] = [
         [
             str(place),
             Cell(standing.entry.name, bold=standing.entry is newcomer),
