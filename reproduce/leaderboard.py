@@ -6,9 +6,9 @@ from typing import Any
 
 from fedqv.core.errors import FedQVError, require, suggest
 from fedqv.leaderboard import entry as records
-from fedqv.leaderboard.measuring import Entrant, Key, carry_out, keys_of
+from fedqv.leaderboard.measuring import Entrant, Key, keys_of
 from fedqv.leaderboard.ranking import rank
-from fedqv.leaderboard.track import FINALISTS, TRACKS
+from fedqv.leaderboard.track import FINALISTS, OUT, TRACKS
 
 
 def _around(outer: str, **arguments: Any) -> dict[str, Any]:
@@ -39,7 +39,7 @@ def complete(name: str, wanted: set[Key], options: argparse.Namespace) -> None:
     if missing := wanted - {result[:3] for result in known}:
         print(f"{name}: {len(missing)} runs to go", flush=True)
         if not options.dry_run:
-            carry_out([plan for key, plan in entrant.plans.items() if key in missing])
+            entrant.run(missing)
             entrant.entry(name).with_results(known).save(records.ENTRIES)
 
 
@@ -60,7 +60,7 @@ def main() -> int:
     parser.add_argument("names", nargs="*", help="rules, as the board names them; all by default")
     parser.add_argument("--first_seed", action="store_true", help="leave out the finalists' further runs")
     parser.add_argument("--dry_run", action="store_true", help="only count what is missing")
-    parser.add_argument("--out", default="runs/leaderboard", help="where the whole run folders go")
+    parser.add_argument("--out", default=OUT, help="where the whole run folders go")
     parser.add_argument("--workers", type=int)
     try:
         run(parser.parse_args())

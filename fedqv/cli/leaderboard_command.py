@@ -10,7 +10,7 @@ from fedqv._internal.startup import quick_import
 from fedqv.cli.parsing import command_parser, parse
 from fedqv.core.errors import require
 from fedqv.leaderboard.tables import attacks_table, board_table
-from fedqv.leaderboard.track import TRACKS, tracks_named
+from fedqv.leaderboard.track import OUT, TRACKS, tracks_named
 
 _SWITCHES = ("quick", "force", "by_attack")
 _OPTIONS = ("track", "name", "source")
@@ -68,7 +68,7 @@ def _parser_for_help() -> ArgumentParser:
     for part, purpose in {"aggregator": "to rank", "attack": "to try on the leading rules"}.items():
         text = f"A name or your own file.Class {purpose}; its arguments are --{part}.NAME VALUE."
         parser.add_argument(f"--{part}", help=text)
-    parser.add_argument("--out", default="runs/leaderboard", help="The folder for the runs, the record and the tables.")
+    parser.add_argument("--out", default=OUT, help="The folder for the runs, the record and the tables.")
     parser.add_argument("--workers", help="Processes; by default the cores.")
     parser.add_argument("--data.root", help="Where Fashion-MNIST is, or is downloaded to.")
     return parser

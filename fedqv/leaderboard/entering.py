@@ -17,10 +17,9 @@ from fedqv.leaderboard.entry import Entry, recorded
 from fedqv.leaderboard.measuring import Entrant, carry_out, is_built_in, keys_of, name_of, plans_on, result_of
 from fedqv.leaderboard.ranking import Standing, rank
 from fedqv.leaderboard.tables import board_table, challenge_table, neighbours_table
-from fedqv.leaderboard.track import FINALISTS, TRACKS, Track, tracks_named
+from fedqv.leaderboard.track import FINALISTS, OUT, TRACKS, Track, tracks_named
 from fedqv.reporting.render.tables import Table
 
-OUT = "runs/leaderboard"
 LEADERS = 5
 """So many rules meet a new attack."""
 QUICK = "This is a quick answer, from the first seed alone."
@@ -91,12 +90,11 @@ def rank_rule(
     rivals = [each for each in entries if each.name != name and each.digest != entrant.digest]
 
     first = {key for each in tracks for key in keys_of(each, finalist=False)}
-    carry_out([plan for key, plan in entrant.plans.items() if key in first], force)
+    entrant.run(first, force)
     entry = entrant.entry(name, source)
     finals = [each for each in tracks if _place(entry, rank([*rivals, entry], each)) <= FINALISTS]
     if finals and not quick:
-        rest = {key for each in finals for key in keys_of(each, finalist=True)} - first
-        carry_out([plan for key, plan in entrant.plans.items() if key in rest], force)
+        entrant.run({key for each in finals for key in keys_of(each, finalist=True)} - first, force)
         entry = entrant.entry(name, source)
     return _placing(entry, rivals, tracks, quick, Path(given["out"]).expanduser())
 
@@ -129,9 +127,7 @@ def try_attack(
         for place, each in plans.items()
     }
     beaten = [
-        standing.entry.name
-        for place, standing in leaders.items()
-        if sum(each.score - standing.scores(standing.worst_attack)[each.seed] for each in results[place]) < 0
+        standing.entry.name for place, standing in leaders.items() if standing.beyond_worst(results[place]).mean < 0
     ]
     table = challenge_table(name, leaders, results)
     table = replace(table, notes=[*table.notes, *[QUICK] * quick])

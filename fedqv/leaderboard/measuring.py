@@ -34,6 +34,10 @@ class Entrant:
         self.rule = next(iter(self.plans.values())).settings.aggregator
         self.digest = digest(self.rule.identity())
 
+    def run(self, keys: set[Key], force: bool = False) -> None:
+        """Carry out these of its runs."""
+        carry_out([plan for key, plan in self.plans.items() if key in keys], force)
+
     def entry(self, name: str, source: str = "") -> Entry:
         """With the results of all its runs that are finished, whichever command made them."""
         finished = {key: plan for key, plan in self.plans.items() if Run(plan.folder).status == "finished"}

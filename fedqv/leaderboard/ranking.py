@@ -7,7 +7,7 @@ from statistics import fmean, median
 
 from fedqv.leaderboard.entry import Entry, Result, recorded
 from fedqv.leaderboard.track import CLEAN, FINALISTS, STRESS, Track, tracks_named
-from fedqv.reporting.compare.statistics import Summary, summarize
+from fedqv.reporting.compare.statistics import Difference, Summary, paired_difference, summarize
 
 
 @dataclass(frozen=True)
@@ -59,6 +59,10 @@ class Standing:
     def summary(self, case: str) -> Summary:
         return summarize(self.scores(case).values())
 
+    def beyond_worst(self, results: Iterable[Result]) -> Difference:
+        """These runs' scores less those under its worst attack, seed by seed."""
+        return paired_difference({result.seed: result.score for result in results}, self.scores(self.worst_attack))
+
     @cached_property
     def _results(self) -> dict[tuple[str, int], Result]:
         return self.entry.on(self.track)
@@ -85,7 +89,8 @@ def rank(entries: Iterable[Entry], track: Track) -> list[Standing]:
     first = track.seeds[:1]
     ranked = _ordered(Standing(entry, track, first) for entry in entries if first[0] in whole_seeds([entry], track))
     finalists = [standing.entry for standing in ranked[:FINALISTS]]
-    return _ordered(Standing(entry, track, whole_seeds(finalists, track)) for entry in finalists) + ranked[FINALISTS:]
+    shared = whole_seeds(finalists, track)
+    return _ordered(Standing(entry, track, shared) for entry in finalists) + ranked[FINALISTS:]
 
 
 def whole_seeds(entries: Iterable[Entry], track: Track) -> tuple[int, ...]:

@@ -73,14 +73,9 @@ def challenge_table(attack: str, leaders: Mapping[int, Standing], results: Mappi
     """Each leading rule, by its place, under a new attack and under its worst recorded one."""
     rows = []
     for place, standing in leaders.items():
-        scores = {result.seed: result.score for result in results[place]}
-        recorded = standing.scores(standing.worst_attack)
-        new = [
-            _figures(results[place]),
-            summarize(scores.values()).text(1),
-            paired_difference(scores, recorded).text(1),
-        ]
-        new = new if scores else ["never began", _NO_VALUE, _NO_VALUE]
+        runs, new = results[place], ["never began", _NO_VALUE, _NO_VALUE]
+        if runs:
+            new = [_figures(runs), summarize(run.score for run in runs).text(1), standing.beyond_worst(runs).text(1)]
         rows.append([str(place), standing.entry.name, standing.worst_attack, standing.worst.text(1), *new])
     track = next(iter(leaders.values())).track
     has_rates = any(result.asr is not None for each in results.values() for result in each)

@@ -9,6 +9,7 @@ import yaml
 
 from fedqv.core.errors import require, suggest
 
+OUT = "runs/leaderboard"
 CLEAN, STRESS = "No attack", "Stress"
 """The cases that play no part in the ranking."""
 FINALISTS = 10
