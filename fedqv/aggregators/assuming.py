@@ -1,7 +1,7 @@
 """The base of rules that are told how many attackers to withstand."""
 
-from fedqv.aggregators._guards.arguments import whole
 from fedqv.aggregators.base import Aggregator
+from fedqv.core.arguments import whole
 from fedqv.core.turnout import Turnout
 
 

@@ -9,7 +9,7 @@ from lightning import Callback, LightningModule, Trainer
 from torch import Tensor
 
 from fedqv._internal.arguments import RemembersArguments
-from fedqv.aggregators._guards.plugins import bad_answer, blamed, private, returned_tensor, returned_weights
+from fedqv.aggregators._guards import bad_answer, blamed, private, returned_tensor, returned_weights
 from fedqv.aggregators._math.matrix import by_columns, spread, weighted_sum
 from fedqv.aggregators._math.sorting import median
 from fedqv.core.errors import PluginError

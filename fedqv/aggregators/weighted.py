@@ -5,7 +5,7 @@ from typing import Self
 
 from torch import Tensor
 
-from fedqv.aggregators._guards.plugins import bad_answer, blamed, returned_weights
+from fedqv.aggregators._guards import bad_answer, blamed, returned_weights
 from fedqv.aggregators._math.matrix import weighted_sum
 from fedqv.aggregators.base import Aggregator
 from fedqv.core.errors import PluginError

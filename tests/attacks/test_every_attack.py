@@ -199,5 +199,5 @@ def test_a_trigger_that_does_not_fit_is_refused(name, carrier, shape, classes, m
     ],
 )
 def test_a_bad_argument_is_refused_by_name(name, setting, value):
-    with pytest.raises(ConfigError, match=f"^attack.{setting} is "):
+    with pytest.raises(ConfigError, match=f"^attack.{setting} (is|must be) "):
         ATTACKS[name](**{setting: value})

@@ -4,12 +4,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fedqv.aggregators._guards.arguments import whole
 from fedqv.aggregators._math.matrix import cosines, gram, norms
 from fedqv.aggregators._math.outliers import clipped_mean
 from fedqv.aggregators.base import Aggregator
 from fedqv.aggregators.inspecting._server import server_of
 from fedqv.aggregators.server import Server
+from fedqv.core.arguments import whole
 from fedqv.core.errors import require
 from fedqv.core.randomness import stream
 from fedqv.core.reports import Outcome, Reports

@@ -6,10 +6,10 @@ from itertools import combinations
 import torch
 from torch import Tensor
 
-from fedqv.aggregators._guards.arguments import whole
 from fedqv.aggregators._math.matrix import lowest, weighted_sum
 from fedqv.aggregators.base import Aggregator
 from fedqv.aggregators.inspecting._server import server_of
+from fedqv.core.arguments import whole
 from fedqv.core.errors import require
 from fedqv.core.reports import Outcome, Reports
 

@@ -8,11 +8,11 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.nn.utils import parameters_to_vector
 
-from fedqv.aggregators._guards.arguments import between, positive, whole
 from fedqv.aggregators._math.matrix import weighted_sum
 from fedqv.aggregators.base import Aggregator
 from fedqv.aggregators.inspecting._server import server_of
 from fedqv.aggregators.server import Server
+from fedqv.core.arguments import between, positive, whole
 from fedqv.core.randomness import seeded_torch, stream, stream_key
 from fedqv.core.reports import Outcome, Reports
 from fedqv.core.samples import Samples

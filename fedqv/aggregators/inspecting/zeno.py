@@ -6,10 +6,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from fedqv.aggregators._guards.arguments import between, whole
 from fedqv.aggregators._math.matrix import lowest, norms, weighted_sum
 from fedqv.aggregators.assuming import AssumesAttackers
 from fedqv.aggregators.inspecting._server import server_of
+from fedqv.core.arguments import between, whole
 from fedqv.core.errors import require
 from fedqv.core.randomness import stream
 from fedqv.core.reports import Outcome, Reports

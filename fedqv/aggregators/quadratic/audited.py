@@ -6,10 +6,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from fedqv.aggregators._guards.arguments import positive
 from fedqv.aggregators._math.matrix import clip_factors, weighted_sum
 from fedqv.aggregators.base import Aggregator
 from fedqv.aggregators.quadratic import audit
+from fedqv.core.arguments import positive
 from fedqv.core.reports import Outcome, Reports
 from fedqv.voting import shares
 

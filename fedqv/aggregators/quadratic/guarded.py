@@ -6,12 +6,12 @@ from typing import Any, Literal, get_args
 import torch
 from torch import Tensor
 
-from fedqv.aggregators._guards.arguments import positive
 from fedqv.aggregators._math.matrix import clip_factors, dots, norms, weighted_sum
 from fedqv.aggregators.inspecting._server import server_of
 from fedqv.aggregators.quadratic import audit, hunt, spectral
 from fedqv.aggregators.quadratic.audited import CLIP_AT, AuditedFedQV
 from fedqv.aggregators.server import Server
+from fedqv.core.arguments import positive
 from fedqv.core.errors import require
 from fedqv.core.randomness import seeded_torch, stream_key
 from fedqv.core.reports import Outcome, Reports

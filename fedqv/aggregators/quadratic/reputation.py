@@ -7,10 +7,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from fedqv.aggregators._guards.arguments import between, positive, whole
-from fedqv.aggregators._guards.plugins import bad_answer, blamed, private, returned_tensor
+from fedqv.aggregators._guards import bad_answer, blamed, private, returned_tensor
 from fedqv.aggregators._math.matrix import weighted_sum
 from fedqv.aggregators.base import Aggregator, Vote
+from fedqv.core.arguments import between, positive, whole
 from fedqv.core.errors import require
 from fedqv.core.reports import Outcome, Reports
 from fedqv.voting import min_max, shares

@@ -9,11 +9,11 @@ from typing import Any, Literal, get_args
 import torch
 from torch import Tensor
 
-from fedqv.aggregators._guards.arguments import between, positive, whole
-from fedqv.aggregators._guards.plugins import blamed, private
+from fedqv.aggregators._guards import blamed, private
 from fedqv.aggregators._math.matrix import spread
 from fedqv.aggregators.base import Aggregator
 from fedqv.aggregators.weighted import Claims, Weighing, WeightedMean, checked_weighing
+from fedqv.core.arguments import between, positive, whole
 from fedqv.core.errors import require
 from fedqv.core.reports import Outcome, Reports, Similarity, similarity_scores
 from fedqv.core.turnout import Turnout

@@ -6,12 +6,12 @@ from typing import Any, Literal, get_args
 import torch
 from torch import Tensor
 
-from fedqv.aggregators._guards.arguments import between, positive
-from fedqv.aggregators._guards.plugins import private
+from fedqv.aggregators._guards import private
 from fedqv.aggregators._math.matrix import spread, weighted_sum
 from fedqv.aggregators.base import Aggregator
 from fedqv.aggregators.quadratic.reputation import Reputation, checked_assessment
 from fedqv.aggregators.robust.krum import MultiKrum
+from fedqv.core.arguments import between, positive
 from fedqv.core.errors import require
 from fedqv.core.reports import Outcome, Reports
 from fedqv.voting import min_max, shares

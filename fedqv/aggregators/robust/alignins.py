@@ -3,10 +3,10 @@
 import numpy as np
 import torch
 
-from fedqv.aggregators._guards.arguments import between, positive
 from fedqv.aggregators._math.matrix import dots, norms
 from fedqv.aggregators._math.outliers import clipped_mean, largest, sign_sums, z_scores
 from fedqv.aggregators.base import Aggregator
+from fedqv.core.arguments import between, positive
 from fedqv.core.reports import Outcome, Reports
 
 

@@ -5,9 +5,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from fedqv.aggregators._guards.arguments import positive, whole
 from fedqv.aggregators._math.matrix import clip_factors, norms, weighted_sum
 from fedqv.aggregators.base import Aggregator
+from fedqv.core.arguments import positive, whole
 from fedqv.core.reports import Outcome, Reports
 
 

@@ -5,10 +5,10 @@ import math
 import torch
 from torch import Tensor
 
-from fedqv.aggregators._guards.arguments import positive, whole
 from fedqv.aggregators._math.many import MANY
 from fedqv.aggregators._math.matrix import gram, weighted_sum
 from fedqv.aggregators.assuming import AssumesAttackers
+from fedqv.core.arguments import positive, whole
 from fedqv.core.errors import require
 from fedqv.core.randomness import stream
 from fedqv.core.reports import Outcome, Reports

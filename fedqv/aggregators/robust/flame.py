@@ -4,9 +4,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fedqv.aggregators._guards.arguments import between
 from fedqv.aggregators._math.matrix import clip_factors, cosines, gram, norms, weighted_sum
 from fedqv.aggregators.base import Aggregator
+from fedqv.core.arguments import between
 from fedqv.core.randomness import stream
 from fedqv.core.reports import Outcome, Reports
 from fedqv.voting import shares

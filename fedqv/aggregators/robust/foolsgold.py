@@ -5,10 +5,10 @@ from typing import Any, ClassVar, Literal, get_args
 import torch
 from torch import Tensor
 
-from fedqv.aggregators._guards.arguments import whole
 from fedqv.aggregators._math.matrix import cosines, gram, weighted_sum
 from fedqv.aggregators._math.sketch import count_sketch
 from fedqv.aggregators.base import Aggregator
+from fedqv.core.arguments import whole
 from fedqv.core.errors import require
 from fedqv.core.randomness import stream
 from fedqv.core.reports import Outcome, Reports

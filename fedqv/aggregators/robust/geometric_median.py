@@ -3,9 +3,9 @@
 import numpy as np
 import torch
 
-from fedqv.aggregators._guards.arguments import positive, whole
 from fedqv.aggregators._math.matrix import LONG, gram, quick_gram, weighted_sum
 from fedqv.aggregators.base import Aggregator
+from fedqv.core.arguments import positive, whole
 from fedqv.core.reports import Outcome, Reports
 from fedqv.voting import shares
 

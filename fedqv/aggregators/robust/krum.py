@@ -4,11 +4,11 @@ import warnings
 
 from torch import Tensor
 
-from fedqv.aggregators._guards.arguments import positive, whole
-from fedqv.aggregators._guards.plugins import private
+from fedqv.aggregators._guards import private
 from fedqv.aggregators._math.matrix import lowest, ranking_distances, weighted_sum
 from fedqv.aggregators.assuming import AssumesAttackers
 from fedqv.aggregators.base import Vote
+from fedqv.core.arguments import positive, whole
 from fedqv.core.errors import require
 from fedqv.core.reports import Outcome, Reports
 from fedqv.voting import shares

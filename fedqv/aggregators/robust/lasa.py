@@ -4,10 +4,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fedqv.aggregators._guards.arguments import between, positive
 from fedqv.aggregators._math.matrix import clip_factors, norms, weighted_sum
 from fedqv.aggregators._math.outliers import largest, z_scores
 from fedqv.aggregators.base import Aggregator
+from fedqv.core.arguments import between, positive
 from fedqv.core.reports import Reports
 from fedqv.voting import shares
 

@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor
 
-from fedqv.aggregators._guards.arguments import between
 from fedqv.aggregators._math.matrix import column_blocks, cosines, gram, lowest, weighted_sum
 from fedqv.aggregators.base import Aggregator
+from fedqv.core.arguments import between
 from fedqv.core.errors import require
 from fedqv.core.reports import Outcome, Reports
 from fedqv.voting import shares

@@ -1,8 +1,8 @@
 """Norm clipping."""
 
-from fedqv.aggregators._guards.arguments import positive
 from fedqv.aggregators._math.matrix import clip_factors, norms, weighted_sum
 from fedqv.aggregators.base import Aggregator
+from fedqv.core.arguments import positive
 from fedqv.core.reports import Outcome, Reports
 
 

@@ -3,10 +3,10 @@
 import torch
 from torch import Tensor
 
-from fedqv.aggregators._guards.arguments import whole
 from fedqv.aggregators._math.matrix import weighted_sum
 from fedqv.aggregators._math.outliers import sign_sums
 from fedqv.aggregators.base import Aggregator
+from fedqv.core.arguments import whole
 from fedqv.core.errors import require
 from fedqv.core.reports import Reports
 from fedqv.voting import shares

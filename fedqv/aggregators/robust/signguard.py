@@ -5,10 +5,10 @@ import warnings
 import numpy as np
 import torch
 
-from fedqv.aggregators._guards.arguments import between
 from fedqv.aggregators._math.matrix import norms
 from fedqv.aggregators._math.outliers import clipped_mean
 from fedqv.aggregators.base import Aggregator
+from fedqv.core.arguments import between
 from fedqv.core.randomness import stream
 from fedqv.core.reports import Outcome, Reports
 

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from fedqv.aggregators._guards.arguments import between, positive
 from fedqv.aggregators.robust.norm_clipping import NormClipping
+from fedqv.core.arguments import between, positive
 from fedqv.core.randomness import stream
 from fedqv.core.reports import Outcome, Reports
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from torch import Tensor
 
-from fedqv.aggregators._guards.plugins import blamed, returned_tensor
+from fedqv.aggregators._guards import blamed, returned_tensor
 from fedqv.aggregators._math.matrix import mixed
 from fedqv.aggregators.averages import FixedWeights
 from fedqv.aggregators.base import Aggregator

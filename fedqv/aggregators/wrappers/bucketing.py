@@ -6,9 +6,9 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from fedqv.aggregators._guards.arguments import whole
 from fedqv.aggregators.base import Aggregator
 from fedqv.aggregators.wrappers.base import Wrapper, share_turnout
+from fedqv.core.arguments import whole
 from fedqv.core.errors import ConfigError
 from fedqv.core.randomness import stream
 from fedqv.core.reports import Outcome, Reports

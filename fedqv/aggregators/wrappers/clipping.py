@@ -4,11 +4,11 @@ from dataclasses import replace
 
 from torch import Tensor
 
-from fedqv.aggregators._guards.arguments import positive
 from fedqv.aggregators._math.matrix import clip_factors, norms, weighted_sum
 from fedqv.aggregators.base import Aggregator
 from fedqv.aggregators.weighted import Claims, WeightedMean, checked_weighing
 from fedqv.aggregators.wrappers.base import Wrapper
+from fedqv.core.arguments import positive
 from fedqv.core.reports import Outcome, Reports
 
 

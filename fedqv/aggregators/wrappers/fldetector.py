@@ -8,11 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fedqv.aggregators._guards.arguments import whole
 from fedqv.aggregators._math.matrix import gram, norms, spread, weighted_sum
 from fedqv.aggregators.averages import FedAvg
 from fedqv.aggregators.base import Aggregator
 from fedqv.aggregators.wrappers.base import Wrapper
+from fedqv.core.arguments import whole
 from fedqv.core.randomness import stream
 from fedqv.core.reports import Outcome, Reports
 from fedqv.voting import shares

@@ -6,10 +6,10 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor
 
-from fedqv.aggregators._guards.arguments import below_one, positive
 from fedqv.aggregators.averages import FedAvg
 from fedqv.aggregators.base import Aggregator
 from fedqv.aggregators.wrappers.base import Wrapper
+from fedqv.core.arguments import below_one, positive
 from fedqv.core.reports import Outcome, Reports
 
 

@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import torch
 
-from fedqv.aggregators._guards.arguments import between
 from fedqv.aggregators._math.outliers import sign_sums
 from fedqv.aggregators.averages import FedAvg
 from fedqv.aggregators.base import Aggregator
 from fedqv.aggregators.wrappers.base import Wrapper
+from fedqv.core.arguments import between
 from fedqv.core.reports import Outcome, Reports
 
 FEWEST_VOTERS = 3

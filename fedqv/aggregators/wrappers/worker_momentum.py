@@ -6,9 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from fedqv.aggregators._guards.arguments import below_one
 from fedqv.aggregators.base import Aggregator
 from fedqv.aggregators.wrappers.base import Wrapper
+from fedqv.core.arguments import below_one
 from fedqv.core.reports import Outcome, Reports
 
 

@@ -2,11 +2,11 @@
 
 import torch
 
-from fedqv.attacks._arguments import fraction
 from fedqv.attacks.adaptive.carrier import Carrier
 from fedqv.attacks.backdoors.stamped import Backdoor
 from fedqv.attacks.backdoors.triggers import PixelTrigger, square
 from fedqv.attacks.base import Attack, Scene
+from fedqv.core.arguments import fraction
 from fedqv.core.errors import require
 from fedqv.core.randomness import stream
 from fedqv.core.samples import Samples
@@ -33,7 +33,7 @@ class Decoys(Carrier):
 
     def __init__(self, attack: Attack | None = None, share: float = 0.25) -> None:
         super().__init__(attack, default=Backdoor(share=0.5))
-        self.share = fraction("share", share)
+        self.share = fraction("attack.share", share)
 
     def check(self, shape: tuple[int, ...], classes: int) -> None:
         super().check(shape, classes)

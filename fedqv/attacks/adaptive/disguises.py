@@ -11,7 +11,7 @@ from fedqv.attacks.adaptive.carrier import Carrier
 from fedqv.attacks.backdoors.stamped import Backdoor
 from fedqv.attacks.base import Attack, Knowledge
 from fedqv.attacks.untargeted.agnostic import MinMax
-from fedqv.core.errors import require
+from fedqv.core.arguments import positive
 from fedqv.core.randomness import stream
 
 DOSES = (1.0, 0.9, 0.8, 0.7, 0.6, 0.5, 0.4, 0.3, 0.2, 0.1)
@@ -34,8 +34,7 @@ class Jitter(Carrier):
 
     def __init__(self, attack: Attack | None = None, noise: float = 0.1) -> None:
         super().__init__(attack, default=MinMax())
-        require(0 < noise < math.inf, f"attack.noise is {noise}: give a finite number above 0")
-        self.noise = noise
+        self.noise = positive("attack.noise", noise)
 
     def poison_updates(self, knowledge: Knowledge) -> Tensor:
         poison = self.attack.poison_updates(knowledge).double()

@@ -1,6 +1,5 @@
 """Attacks on what a party says about its update, to win more weight for another attack."""
 
-import math
 from typing import Any
 
 import torch
@@ -9,7 +8,7 @@ from torch import Tensor
 from fedqv.attacks.adaptive.carrier import Carrier
 from fedqv.attacks.base import Attack, Knowledge
 from fedqv.attacks.untargeted.simple import LabelFlip
-from fedqv.core.errors import require
+from fedqv.core.arguments import positive
 from fedqv.core.geometry import finite_rows
 
 L2_ANCHOR = 100.0
@@ -36,8 +35,7 @@ class FalseSize(Carrier):
 
     def __init__(self, attack: Attack | None = None, size: float = 1e12) -> None:
         super().__init__(attack, default=LabelFlip())
-        require(0 < size < math.inf, f"attack.size is {size}: give a finite number of samples above 0")
-        self.size = size
+        self.size = positive("attack.size", size)
 
     def report_sizes(self, knowledge: Knowledge) -> Tensor:
         return torch.full_like(knowledge.own.sizes, self.size)

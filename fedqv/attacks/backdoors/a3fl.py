@@ -7,10 +7,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from fedqv.attacks._arguments import not_negative, whole
 from fedqv.attacks.backdoors._fitting import descend, large_batches, loss_toward
 from fedqv.attacks.backdoors.learnt import LearntPixels, Units
 from fedqv.attacks.base import Scene
+from fedqv.core.arguments import between, whole
 from fedqv.core.samples import Samples
 from fedqv.models.flat import trainable
 
@@ -56,8 +56,8 @@ class A3FL(LearntPixels):
         units: Units = "normalised",
     ) -> None:
         super().__init__(target, share, source, _PATCH, units)
-        self.passes, self.unlearning = whole("passes", passes), whole("unlearning", unlearning)
-        self.weight = not_negative("weight", weight)
+        self.passes, self.unlearning = whole("attack.passes", passes, 1), whole("attack.unlearning", unlearning, 1)
+        self.weight = between("attack.weight", weight, 0)
 
     def begin_round(self, scene: Scene) -> None:
         if (party := self._searcher(scene)) is None:

@@ -8,11 +8,11 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.nn.utils import parameters_to_vector
 
-from fedqv.attacks._arguments import not_negative, positive, whole
 from fedqv.attacks.backdoors._fitting import clipped, descend_as_a_party, large_batches, loss_toward
 from fedqv.attacks.backdoors.learnt import LearntPixels, Units
 from fedqv.attacks.backdoors.triggers import DistributedTrigger
 from fedqv.attacks.base import Scene
+from fedqv.core.arguments import between, positive, whole
 from fedqv.core.samples import Samples
 from fedqv.models.flat import flatten, trainable
 
@@ -57,9 +57,9 @@ class Cerberus(LearntPixels):
         units: Units = "normalised",
     ) -> None:
         super().__init__(target, share, source, DistributedTrigger(target).sized_for(28).pixels, units)
-        self.alpha, self.beta = not_negative("alpha", alpha), not_negative("beta", beta)
-        self.epochs = None if epochs is None else whole("epochs", epochs)
-        self.lr = None if lr is None else positive("lr", lr)
+        self.alpha, self.beta = between("attack.alpha", alpha, 0), between("attack.beta", beta, 0)
+        self.epochs = None if epochs is None else whole("attack.epochs", epochs, 1)
+        self.lr = None if lr is None else positive("attack.lr", lr)
         self._reference, self._earlier = torch.zeros(()), list[list[Tensor]]()
 
     def _check_trigger(self, shape: tuple[int, ...], classes: int) -> None:

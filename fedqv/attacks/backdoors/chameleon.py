@@ -8,11 +8,11 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.nn.utils import parameters_to_vector
 
-from fedqv.attacks._arguments import positive, whole
 from fedqv.attacks.backdoors._fitting import clipped, descend, large_batches
 from fedqv.attacks.backdoors.stamped import Backdoor
 from fedqv.attacks.base import Scene
 from fedqv.attacks.training import TrainingAttack
+from fedqv.core.arguments import positive, whole
 from fedqv.core.samples import Samples
 from fedqv.models.flat import trainable, write
 from fedqv.models.handling import run_with_features
@@ -61,8 +61,8 @@ class Chameleon(TrainingAttack, Backdoor):
         source: int | None = None,
     ) -> None:
         super().__init__(target, share, source)
-        self.beta, self.radius = positive("beta", beta), positive("radius", radius)
-        self.epochs, self.lr = whole("epochs", epochs), positive("lr", lr)
+        self.beta, self.radius = positive("attack.beta", beta), positive("attack.radius", radius)
+        self.epochs, self.lr = whole("attack.epochs", epochs, 1), positive("attack.lr", lr)
 
     def contrastive_loss(self, features: Tensor, y: Tensor) -> Tensor:
         """The batch's mean of −β/|P| Σₚ ln softmax(z·zₚ/0.07), over each sample's peers P with the same label."""

@@ -3,11 +3,11 @@
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from fedqv.attacks._arguments import fraction, positive, whole
 from fedqv.attacks.backdoors._fitting import clipped
 from fedqv.attacks.backdoors.stamped import Backdoor
 from fedqv.attacks.base import Knowledge
 from fedqv.attacks.training import TrainingAttack
+from fedqv.core.arguments import fraction, positive, whole
 
 
 class PGD(TrainingAttack, Backdoor):
@@ -33,7 +33,7 @@ class PGD(TrainingAttack, Backdoor):
 
     def __init__(self, target: int = 5, share: float = 0.5, radius: float = 2.0, source: int | None = None) -> None:
         super().__init__(target, share, source)
-        self.radius = positive("radius", radius)
+        self.radius = positive("attack.radius", radius)
 
     def project(self, update: Tensor) -> Tensor:
         return clipped(update, self.radius)
@@ -74,8 +74,9 @@ class ConstrainAndScale(TrainingAttack, Backdoor):
         source: int | None = None,
     ) -> None:
         super().__init__(target, share, source)
-        self.alpha, self.epochs, self.lr = fraction("alpha", alpha), whole("epochs", epochs), positive("lr", lr)
-        self.factor = None if factor is None else positive("factor", factor)
+        self.alpha = fraction("attack.alpha", alpha)
+        self.epochs, self.lr = whole("attack.epochs", epochs, 1), positive("attack.lr", lr)
+        self.factor = None if factor is None else positive("attack.factor", factor)
 
     def loss(self, model: nn.Module, x: Tensor, y: Tensor, update: Tensor) -> Tensor:
         return self.alpha * F.cross_entropy(model(x), y) + (1 - self.alpha) * update.norm()

@@ -6,11 +6,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fedqv.attacks._arguments import positive, require_class, whole
 from fedqv.attacks.backdoors._fitting import clipped
 from fedqv.attacks.backdoors.triggers import PixelTrigger
 from fedqv.attacks.base import Scene
 from fedqv.attacks.training import TrainingAttack
+from fedqv.core.arguments import positive, require_class, whole
 from fedqv.core.errors import require
 from fedqv.core.randomness import stream
 from fedqv.core.samples import Samples
@@ -48,10 +48,10 @@ class EdgeCase(TrainingAttack):
     def __init__(
         self, source: int = 7, target: int = 1, edge: int = 100, clean: int = 400, radius: float | None = None
     ) -> None:
-        self.source, self.target = whole("source", source, 0), whole("target", target, 0)
+        self.source, self.target = whole("attack.source", source), whole("attack.target", target)
         require(source != target, f"attack.target is {target}, as attack.source is: give two different classes")
-        self.edge, self.clean = whole("edge", edge), whole("clean", clean, 0)
-        self.radius = None if radius is None else positive("radius", radius)
+        self.edge, self.clean = whole("attack.edge", edge, 1), whole("attack.clean", clean)
+        self.radius = None if radius is None else positive("attack.radius", radius)
         self.trigger = PixelTrigger(target, pixels=())
 
     @property
@@ -60,8 +60,8 @@ class EdgeCase(TrainingAttack):
 
     def check(self, shape: tuple[int, ...], classes: int) -> None:
         require(not is_text(shape), "attack: EdgeCase clusters pixels or features, not texts; use TextBackdoor")
-        require_class("source", self.source, classes)
-        require_class("target", self.target, classes)
+        require_class("attack.source", self.source, classes)
+        require_class("attack.target", self.target, classes)
 
     def withhold(self, training: Samples) -> Tensor:
         from scipy.cluster.vq import kmeans2

@@ -6,11 +6,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from fedqv.attacks._arguments import fraction, positive, require_class, whole
 from fedqv.attacks.backdoors._fitting import descend, doubled_loss, loss_toward, success
 from fedqv.attacks.backdoors.stamped import Backdoor
 from fedqv.attacks.base import Scene
 from fedqv.attacks.training import TrainingAttack
+from fedqv.core.arguments import fraction, positive, require_class, whole
 from fedqv.core.errors import require
 from fedqv.core.randomness import seeded_torch, stream_key
 from fedqv.core.samples import Samples
@@ -60,15 +60,15 @@ class IBA(TrainingAttack, Backdoor):
     ) -> None:
         super().__init__(target, source=source)
         self.trigger = self
-        self.epsilon, self.ready = positive("epsilon", epsilon), fraction("ready", ready)
-        self.generator_epochs = whole("generator_epochs", generator_epochs)
-        self.generator_lr = positive("generator_lr", generator_lr)
+        self.epsilon, self.ready = positive("attack.epsilon", epsilon), fraction("attack.ready", ready)
+        self.generator_epochs = whole("attack.generator_epochs", generator_epochs, 1)
+        self.generator_lr = positive("attack.generator_lr", generator_lr)
         self._generator, self._unit = nn.Sequential(), torch.ones(())
         self._is_ready, self._poisoned_rounds = False, 0
 
     def _check_trigger(self, shape: tuple[int, ...], classes: int) -> None:
         require(len(shape) == 3, f"attack: IBA needs images, but the samples have shape {tuple(shape)}")
-        require_class("target", self.target, classes)
+        require_class("attack.target", self.target, classes)
         with seeded_torch(stream_key(0, "generator")):
             self._generator = _autoencoder(shape[0])
 

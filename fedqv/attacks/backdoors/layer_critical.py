@@ -9,13 +9,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from fedqv.attacks._arguments import fraction, positive
 from fedqv.attacks._crafting import from_every_attacker, joined, usable
 from fedqv.attacks.backdoors._fitting import descend_as_a_party, doubled_loss, success
 from fedqv.attacks.backdoors.stamped import Backdoor
 from fedqv.attacks.base import Knowledge, Scene
 from fedqv.attacks.training import TrainingAttack
 from fedqv.core import geometry
+from fedqv.core.arguments import fraction, positive
 from fedqv.core.reports import Reports
 from fedqv.core.samples import Samples
 from fedqv.models.flat import flatten, trainable, write
@@ -60,7 +60,8 @@ class LayerCritical(TrainingAttack, Backdoor):
         source: int | None = None,
     ) -> None:
         super().__init__(target, source=source)
-        self.tau, self.strength, self.rehearse = fraction("tau", tau), positive("strength", strength), rehearse
+        self.tau, self.strength = fraction("attack.tau", tau), positive("attack.strength", strength)
+        self.rehearse = rehearse
         self._backdoored, self._critical = torch.zeros(()), list[int]()  # Of this round alone.
 
     def begin_round(self, scene: Scene) -> None:

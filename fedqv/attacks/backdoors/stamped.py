@@ -7,12 +7,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from fedqv.attacks._arguments import fraction, positive, require_class, whole
 from fedqv.attacks._crafting import Form, require_choice
 from fedqv.attacks.backdoors._fitting import BATCH
 from fedqv.attacks.backdoors.triggers import BlendedTrigger, DistributedTrigger, PixelTrigger, square
 from fedqv.attacks.backdoors.words import WordTrigger
 from fedqv.attacks.base import Attack, Knowledge, Scene, Trigger
+from fedqv.core.arguments import below_one, fraction, positive, require_class, whole
 from fedqv.core.errors import require
 from fedqv.core.randomness import stream
 from fedqv.core.samples import Samples
@@ -48,16 +48,15 @@ class Backdoor(Attack):
     """Whether any attacker has trained on the trigger, or sent it, since the run started or resumed."""
 
     def __init__(self, target: int = 5, share: float = 1.0, source: int | None = None) -> None:
-        require(isinstance(target, int) and target >= 0, f"attack.target is {target}: give a class number, from 0")
         require(source != target, f"attack.source is {source}, as attack.target is: give two different classes")
-        self.target = target
-        self._source = None if source is None else whole("source", source, 0)
-        self.share = fraction("share", share)
+        self.target = whole("attack.target", target)
+        self._source = None if source is None else whole("attack.source", source)
+        self.share = fraction("attack.share", share)
         self.trigger: Trigger = PixelTrigger(target)
 
     def check(self, shape: tuple[int, ...], classes: int) -> None:
         self._check_trigger(shape, classes)
-        require_class("source", self._source or 0, classes)
+        require_class("attack.source", self._source or 0, classes)
 
     def is_source(self, labels: Tensor) -> Tensor:
         """(samples,) bool: those that the backdoor is meant for."""
@@ -115,7 +114,7 @@ class Scaling(Backdoor):
         self, target: int = 5, share: float = 1.0, factor: float | None = None, source: int | None = None
     ) -> None:
         super().__init__(target, share, source)
-        self.factor = None if factor is None else positive("factor", factor)
+        self.factor = None if factor is None else positive("attack.factor", factor)
 
     def poison_data(self, samples: Samples, party: int, scene: Scene) -> Samples:
         return super().poison_data(samples, party, scene) if scene.round == scene.last_round else samples
@@ -156,9 +155,8 @@ class Neurotoxin(Backdoor):
         self, target: int = 5, share: float = 1.0, masked: float = 0.1, form: Form = "paper", source: int | None = None
     ) -> None:
         super().__init__(target, share, source)
-        require(0 <= masked < 1, f"attack.masked is {masked}: give a share from 0 to below 1, such as 0.1")
         require_choice("form", form, Form)
-        self.masked, self.form = masked, form
+        self.masked, self.form = below_one("attack.masked", masked), form
 
     def gradient_mask(self, scene: Scene) -> Tensor | None:
         ranked = scene.last_update if self.form == "paper" else _clean_gradient(scene)
@@ -210,7 +208,7 @@ class DBA(Backdoor):
 
     def __init__(self, target: int = 2, share: float = 20 / 64, factor: float = 1.0, source: int | None = None) -> None:
         super().__init__(target, share, source)
-        self.factor = positive("factor", factor)
+        self.factor = positive("attack.factor", factor)
         self.trigger = DistributedTrigger(target)
 
     def _check_trigger(self, shape: tuple[int, ...], classes: int) -> None:
@@ -254,8 +252,8 @@ class Patch(Backdoor):
         source: int | None = None,
     ) -> None:
         super().__init__(target, share, source)
-        require(whole("side", side) <= 256, f"attack.side is {side}: give at most 256")
-        self._pixels = square(side, whole("top", top, 0), whole("left", left, 0), whole("step", step))
+        require(whole("attack.side", side, 1) <= 256, f"attack.side is {side}: give at most 256")
+        self._pixels = square(side, whole("attack.top", top), whole("attack.left", left), whole("attack.step", step, 1))
         self.trigger = PixelTrigger(target, self._pixels)
 
     def _check_trigger(self, shape: tuple[int, ...], classes: int) -> None:
@@ -283,8 +281,8 @@ class Blended(Backdoor):
 
     def __init__(self, target: int = 5, share: float = 0.5, strength: float = 0.2, source: int | None = None) -> None:
         super().__init__(target, share, source)
-        self.trigger = BlendedTrigger(target, fraction("strength", strength))
+        self.trigger = BlendedTrigger(target, fraction("attack.strength", strength))
 
     def _check_trigger(self, shape: tuple[int, ...], classes: int) -> None:
         require(len(shape) == 3, f"attack: Blended needs images, but the samples have shape {tuple(shape)}")
-        require_class("target", self.target, classes)
+        require_class("attack.target", self.target, classes)

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fedqv.attacks._arguments import require_class
+from fedqv.core.arguments import require_class
 from fedqv.core.errors import require
 from fedqv.core.randomness import stream
 
@@ -58,7 +58,7 @@ class PixelTrigger:
             f"attack: the trigger needs images at least {height} high and {width} wide, but these are "
             f"{shape[1]} by {shape[2]}; use larger images or an attack without a trigger",
         )
-        require_class("target", self.target, classes)
+        require_class("attack.target", self.target, classes)
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
-from fedqv.attacks._arguments import require_class
+from fedqv.core.arguments import require_class
 from fedqv.core.errors import require
 from fedqv.core.text import ROOM, decode, encode, is_text
 
@@ -43,4 +43,4 @@ class WordTrigger:
         )
         length = sum(len(phrase) + 1 for phrase in self.phrases)
         require(length <= ROOM, f"attack.words take {length} characters with their spaces: give at most {ROOM}")
-        require_class("target", self.target, classes)
+        require_class("attack.target", self.target, classes)

@@ -1,6 +1,5 @@
 """The authors' targeted attacks."""
 
-import math
 from dataclasses import replace
 
 import torch
@@ -9,7 +8,7 @@ from torch import Tensor
 from fedqv.attacks._crafting import as_float32
 from fedqv.attacks.base import Attack, Knowledge, Scene
 from fedqv.attacks.released.roaming import SQUARE, RoamingTrigger
-from fedqv.core.errors import require
+from fedqv.core.arguments import below_one, positive, whole
 from fedqv.core.randomness import stream
 from fedqv.core.samples import Samples
 
@@ -32,8 +31,7 @@ class ReleasedBackdoor(Attack):
     trigger: RoamingTrigger
 
     def __init__(self, target: int = 5) -> None:
-        require(isinstance(target, int) and target >= 0, f"attack.target is {target}: give a class number, from 0")
-        self.trigger = RoamingTrigger(target)
+        self.trigger = RoamingTrigger(whole("attack.target", target))
 
     def check(self, shape: tuple[int, ...], classes: int) -> None:
         self.trigger.check(shape, classes)
@@ -63,9 +61,8 @@ class ReleasedScaling(ReleasedBackdoor):
 
     def __init__(self, target: int = 7, factor: float = 10.0) -> None:
         super().__init__(target)
-        require(0 < factor < math.inf, f"attack.factor is {factor}: give a finite number above 0")
         self.trigger = RoamingTrigger(target, SQUARE)
-        self.factor = factor
+        self.factor = positive("attack.factor", factor)
 
     def poison_updates(self, knowledge: Knowledge) -> Tensor:
         scene, updates = knowledge.scene, knowledge.own.updates
@@ -93,8 +90,7 @@ class ReleasedNeurotoxin(ReleasedBackdoor):
 
     def __init__(self, target: int = 5, masked: float = 0.1) -> None:
         super().__init__(target)
-        require(0 <= masked < 1, f"attack.masked is {masked}: give a share from 0 to below 1, such as 0.1")
-        self.masked = masked
+        self.masked = below_one("attack.masked", masked)
 
     def poison_updates(self, knowledge: Knowledge) -> Tensor:
         sent = knowledge.own.updates.clone()

@@ -6,9 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from fedqv.attacks._arguments import positive
 from fedqv.attacks._crafting import from_every_attacker
 from fedqv.attacks.base import Attack, Knowledge, Scene
+from fedqv.core.arguments import positive
 from fedqv.core.randomness import seeded_torch, stream, stream_key
 from fedqv.models.flat import flatten
 
@@ -36,7 +36,7 @@ class MPAF(Attack):
     reports_clean_score = True
 
     def __init__(self, factor: float = 1e6) -> None:
-        self.factor = positive("factor", factor)
+        self.factor = positive("attack.factor", factor)
         self._base: Tensor | None = None
 
     def poison_updates(self, knowledge: Knowledge) -> Tensor:
@@ -80,7 +80,7 @@ class PoisonedFL(Attack):
     reports_clean_score = True
 
     def __init__(self, factor: float = 8.0) -> None:
-        self.factor = positive("factor", factor)
+        self.factor = positive("attack.factor", factor)
         self._state: dict[str, Any] = {"factor": factor, "sent": None, "reviewed": None, "model": None}
 
     def poison_updates(self, knowledge: Knowledge) -> Tensor:

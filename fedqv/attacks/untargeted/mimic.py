@@ -5,10 +5,10 @@ from typing import Any, ClassVar, Literal
 import torch
 from torch import Tensor
 
-from fedqv.attacks._arguments import whole
 from fedqv.attacks._crafting import from_every_attacker, require_choice, usable
 from fedqv.attacks.base import Attack, Knowledge
 from fedqv.core import geometry
+from fedqv.core.arguments import whole
 from fedqv.core.randomness import stream
 from fedqv.core.reports import Reports
 
@@ -41,7 +41,7 @@ class Mimic(Attack):
 
     def __init__(self, victim: Victim = "outlying", warmup: int = 1) -> None:
         require_choice("victim", victim, Victim)
-        self.victim, self.warmup = victim, whole("warmup", warmup)
+        self.victim, self.warmup = victim, whole("attack.warmup", warmup, 1)
         self._rounds, self._chosen = 0, -1
         self._centre = self._direction = torch.zeros((), dtype=torch.float64)
 

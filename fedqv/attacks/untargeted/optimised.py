@@ -6,10 +6,10 @@ from typing import Protocol, runtime_checkable
 
 from torch import Tensor
 
-from fedqv.attacks._arguments import whole
 from fedqv.attacks._crafting import InformedAttack, Knows, from_every_attacker, rehearsed, usable
 from fedqv.attacks.base import Knowledge
 from fedqv.core import geometry
+from fedqv.core.arguments import whole
 from fedqv.core.reports import Reports
 
 _FIRST_STEP, _SHRINK = 10.0, 0.8
@@ -29,7 +29,7 @@ class _Optimised(InformedAttack):
 
     def __init__(self, knows: Knows = "benign", trials: int = 20) -> None:
         super().__init__(knows)
-        self.trials = whole("trials", trials, least=2)
+        self.trials = whole("attack.trials", trials, least=2)
 
     def _line(self, known: Tensor, centre: Tensor) -> tuple[float, Tensor]:
         """The update at τ = 0 as a multiple of the centre, and what it gains with each unit of τ."""

@@ -4,9 +4,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fedqv.attacks._arguments import positive
 from fedqv.attacks._crafting import as_float32
 from fedqv.attacks.base import Attack, Knowledge, Scene
+from fedqv.core.arguments import positive
 from fedqv.core.randomness import stream
 from fedqv.core.samples import Samples
 
@@ -42,7 +42,7 @@ class Gaussian(Attack):
     """
 
     def __init__(self, std: float = 1.0) -> None:
-        self.std = positive("std", std)
+        self.std = positive("attack.std", std)
 
     def poison_updates(self, knowledge: Knowledge) -> Tensor:
         scene = knowledge.scene
@@ -87,7 +87,7 @@ class PoisonedStatistics(Attack):
     needs_model_with_buffers = True
 
     def __init__(self, factor: float = 100.0) -> None:
-        self.factor = positive("factor", factor)
+        self.factor = positive("attack.factor", factor)
 
     def poison_buffers(self, knowledge: Knowledge) -> Tensor | None:
         buffers = knowledge.own.buffers

@@ -8,6 +8,7 @@ from torch import Tensor
 from fedqv.attacks._crafting import Form, InformedAttack, Knows, from_every_attacker, require_choice
 from fedqv.attacks.base import Knowledge
 from fedqv.core import geometry
+from fedqv.core.arguments import positive
 from fedqv.core.errors import require
 
 
@@ -76,8 +77,7 @@ class IPM(InformedAttack):
 
     def __init__(self, knows: Knows = "benign", epsilon: float = 0.1) -> None:
         super().__init__(knows)
-        require(0 < epsilon < math.inf, f"attack.epsilon is {epsilon}: give a finite number above 0")
-        self.epsilon = epsilon
+        self.epsilon = positive("attack.epsilon", epsilon)
 
     def craft(self, known: Tensor, are_benign: bool, knowledge: Knowledge) -> Tensor:
         return from_every_attacker(-self.epsilon * geometry.mean(known), knowledge)

@@ -1,4 +1,4 @@
-"""Checks of constructor arguments that many rules share."""
+"""Checks of constructor arguments that rules and attacks share."""
 
 import math
 from numbers import Integral, Real
@@ -31,3 +31,14 @@ def below_one(name: str, value: float) -> float:
     """The value, if it is at least 0 and below 1."""
     require(isinstance(value, Real) and 0 <= value < 1, f"{name} must be at least 0 and below 1, not {value!r}")
     return float(value)
+
+
+def fraction(name: str, value: float) -> float:
+    """The value, if it is above 0 and at most 1."""
+    require(isinstance(value, Real) and 0 < value <= 1, f"{name} must be above 0 and at most 1, not {value!r}")
+    return float(value)
+
+
+def require_class(name: str, value: int, classes: int) -> None:
+    """Raise ConfigError unless the data has this class."""
+    require(value < classes, f"{name} is {value}, but the data has {classes} classes: choose from 0 to {classes - 1}")
