@@ -7,39 +7,19 @@ two rules under its three attacks. MNIST must be in FEDQV_DATA, in torchvision's
 """
 
 import argparse
-import copy
-import json
-import os
-import sys
 import tempfile
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from byzfl.benchmark.benchmark import default_config
 
 from benchmarks.commands import cpu_seconds
 from fedqv.experiments.store.manifest import hardware
 from fedqv.experiments.store.run import find_runs
+from reproduce.byzfl_config import ATTACKS, accuracies, mnist_root, one_run, save
 
 HONEST, LR = 10, 0.1
-ATTACKS = {
-    "SignFlipping": {"class_path": "IPM", "init_args": {"epsilon": 1.0}},
-    "Optimal_InnerProductManipulation": "OptimisedIPM",
-    "Optimal_ALittleIsEnough": "OptimisedALIE",
-}
 RULES = ("TrMean", "GeometricMedian")
-
-
-def their_config(options: argparse.Namespace, rule: str, attack: str) -> dict[str, Any]:
-    config = copy.deepcopy(default_config)
-    runs = config["benchmark_config"]
-    runs |= {"nb_steps": options.rounds, "device": "cpu", "nb_training_seeds": 1, "f": [options.attackers]}
-    runs["data_distribution"][0]["distribution_parameter"] = [options.similarity]
-    config["aggregator"] = [each for each in config["aggregator"] if each["name"] == rule]
-    config["attack"] = [each for each in config["attack"] if each["name"] == attack]
-    config["evaluation_and_results"]["data_folder"] = str(options.data)
-    return config
 
 
 def our_config(options: argparse.Namespace, rule: str, attack: str) -> dict[str, Any]:
@@ -57,13 +37,13 @@ def our_config(options: argparse.Namespace, rule: str, attack: str) -> dict[str,
         "per_round": parties,
         "attackers": list(range(HONEST, parties)),
         "attacker_data": "extra",
-        "data": {"name": "mnist", "root": str(options.data), **sharing},
+        "data": {"name": "mnist", "root": str(mnist_root()), **sharing},
         "model": {"class_path": "lenet", "init_args": {"channels": [20, 50], "hidden": [500]}},
         "local": {"steps": 1, "batch_size": 25, "lr": LR, "momentum": 0.0},
         "worker_momentum": 0.9,
         "server_weight_decay": 1e-4 * LR,
         "aggregator": {"class_path": "Clipping", "init_args": {"radius": 2 * LR, "rule": mixing}},
-        "attack": ATTACKS[attack],
+        "attack": {"class_path": attack, "init_args": {"epsilon": 1.0} if attack == "IPM" else {}},
         "wandb": {"mode": "disabled"},
         "accelerator": "cpu",
         "workers": 1,
@@ -71,7 +51,7 @@ def our_config(options: argparse.Namespace, rule: str, attack: str) -> dict[str,
 
 
 def timed(arguments: list[str], config: dict[str, Any], folder: str) -> float:
-    (Path(folder) / "config.json").write_text(json.dumps(config))
+    save(config, Path(folder))
     return cpu_seconds(arguments, Path(folder))
 
 
@@ -79,8 +59,7 @@ def theirs(config: dict[str, Any]) -> tuple[float, float]:
     """The seconds, and the last test accuracy."""
     with tempfile.TemporaryDirectory() as folder:
         seconds = timed(["-c", "from byzfl import run_benchmark; run_benchmark()"], config, folder)
-        [file] = Path(folder).glob("results/*/test_accuracy*.txt")
-        return seconds, 100 * np.loadtxt(file, delimiter=",", ndmin=1)[-1]
+        return seconds, accuracies(Path(folder))[-1]
 
 
 def ours(config: dict[str, Any]) -> tuple[float, float]:
@@ -98,19 +77,16 @@ def main() -> None:
     parser.add_argument("--rules", nargs="+", choices=RULES, default=RULES)
     parser.add_argument("--attacks", nargs="+", choices=ATTACKS, default=list(ATTACKS))
     options = parser.parse_args()
-    options.data = Path(os.environ.get("FEDQV_DATA", "")).absolute()
-    files = (f"{part}-{kind}-ubyte" for part in ("train", "t10k") for kind in ("images-idx3", "labels-idx1"))
-    if not all((options.data / "MNIST" / "raw" / name).exists() for name in files):  # ByzFL would download them.
-        sys.exit("set FEDQV_DATA to a folder that holds the unpacked MNIST/raw")
     print(hardware(), f"\n{options.rounds} rounds; CPU seconds, and the last test accuracy")
     cases = [(rule, attack) for rule in options.rules for attack in options.attacks]
     ours(our_config(options, *cases[0]) | {"rounds": 1, "attack": "OptimisedALIE"})  # Compiles the kernels.
     totals = np.zeros(2)
     for rule, attack in cases:
-        results = np.array([theirs(their_config(options, rule, attack)), ours(our_config(options, rule, attack))])
+        their_config = one_run(rule, attack, options.attackers, options.similarity, options.rounds)
+        results = np.array([theirs(their_config), ours(our_config(options, rule, attack))])
         totals += results[:, 0]
         sides = (f"{name} {s:7.1f} s, {acc:4.1f}%" for name, (s, acc) in zip(("ByzFL", "fedqv"), results, strict=True))
-        print(f"{rule:<16}{attack:<33}", *sides, f"{results[0, 0] / results[1, 0]:5.1f}×", sep="   ", flush=True)
+        print(f"{rule:<16}{attack:<14}", *sides, f"{results[0, 0] / results[1, 0]:5.1f}×", sep="   ", flush=True)
     print(f"In all: ByzFL {totals[0]:.0f} s, fedqv {totals[1]:.0f} s, {totals[0] / totals[1]:.1f}× as fast")
 
 

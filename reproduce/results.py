@@ -4,6 +4,7 @@ import json
 import math
 from dataclasses import dataclass
 from functools import cache, cached_property
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -35,6 +36,7 @@ PROTOCOLS: dict[str, list[Config]] = {
     "first_vote": [HERE / "protocols" / "first_vote.yaml", {"grid": {"seed": range(5)}}],
 }
 STUDIES = RESULTS / "studies.json"
+BYZFL_RUNS = HERE / "other_papers" / "in_byzfl.jsonl"
 
 CURVES = ("acc", "asr", "asr_untriggered", "loss", "train_loss", "attackers", "attacker_weight", "empty", "collapsed")
 RARE_CURVES = ("asr_unpoisoned",)
@@ -85,7 +87,8 @@ def results_of(name: str, protocol: str = "text") -> list[Result]:
 
 @cache
 def _cells(name: str, protocol: str) -> list[Cell]:
-    return expand_with_figures([*CONFIGS[name], *PROTOCOLS[protocol]])
+    is_fedqvs = not name.startswith("other_papers/")
+    return expand_with_figures([*CONFIGS[name], *PROTOCOLS[protocol] * is_fedqvs])
 
 
 def result_file(settings: Settings) -> Path:
@@ -109,6 +112,18 @@ def keep(settings: Settings, run: Run) -> None:
         content["votes"] = _columns(run.votes, VOTE_COLUMNS)
     lines = [f'"{key}":{json.dumps(value, separators=(",", ":"))}' for key, value in content.items()]
     write_text(result_file(settings), "{\n" + ",\n".join(lines) + "\n}\n")
+
+
+def byzfl_runs() -> list[dict[str, Any]]:
+    """What `reproduce.in_byzfl` measured."""
+    return [json.loads(line) for line in BYZFL_RUNS.read_text(encoding="utf-8").splitlines()]
+
+
+def keep_byzfl_run(run: dict[str, Any]) -> None:
+    """It takes the place of an earlier one with the same settings."""
+    cell = itemgetter("similarity", "f", "attack", "seed")
+    runs = {cell(each): each for each in [*byzfl_runs(), run]}
+    write_text(BYZFL_RUNS, "".join(json.dumps(runs[key]) + "\n" for key in sorted(runs)))
 
 
 def _columns(table: pd.DataFrame, names: tuple[str, ...]) -> dict[str, list[float | None]]:

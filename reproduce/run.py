@@ -33,7 +33,8 @@ def missing_cells(name: str, options: argparse.Namespace) -> list[Cell]:
 
 def _is_asked_for(cell: Cell, options: argparse.Namespace) -> bool:
     has_seed = options.seeds is None or cell.settings.seed in options.seeds
-    return has_seed and set(options.only) <= set(cell.coordinates.values())
+    words = {word for axis, value in cell.coordinates.items() for word in (value, f"{axis}={value}")}
+    return has_seed and set(options.only) <= words
 
 
 def _is_long(cell: Cell) -> bool:
@@ -63,7 +64,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help="configs in reproduce/, without .yaml; all by default")
     parser.add_argument("--seeds", type=int, nargs="+", help="only these seeds")
-    parser.add_argument("--only", nargs="+", default=[], help="only cells with these axis values: Backdoor FedQV")
+    parser.add_argument("--only", nargs="+", default=[], help="only cells with these axis values: FedQV, or f=4")
     parser.add_argument(
         "--protocol", choices=PROTOCOLS, default="text", help="the paper's text, or its code of 2024 or 2022"
     )

@@ -23,7 +23,7 @@ from paper_figures.scripts.pages import refreshed
 from paper_figures.scripts.published import EXPERIMENTS, consistent, table_runs
 from paper_figures.scripts.tables import paper_tables
 from reproduce import results
-from reproduce.run import NAMES
+from reproduce.run import NAMES, _is_asked_for
 from tests.helpers import tiny
 
 
@@ -109,6 +109,12 @@ def test_the_reference_engine_has_result_files_of_its_own():
     reference, fast = (results.results_of(name) for name in ("reference_engine", "table1_mnist"))
     assert not {result.file for result in reference} & {result.file for result in fast}
     assert all(result.content["manifest"]["engine"] == "lightning" for result in reference if result.measured)
+
+
+@pytest.mark.parametrize(("only", "count"), [(["f=1"], 12), (["1"], 21), (["data.similarity=0", "f=4", "IPM"], 1)])
+def test_cells_are_picked_by_a_value_or_by_an_axis_and_its_value(only, count):
+    options = SimpleNamespace(seeds=None, only=only)
+    assert sum(_is_asked_for(each.cell, options) for each in results.results_of("other_papers/byzfl")) == count
 
 
 def made_up(attack, accuracies, asr):

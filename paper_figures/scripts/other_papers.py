@@ -2,11 +2,14 @@
 
 from collections import Counter
 from dataclasses import replace
+from itertools import groupby
+from operator import itemgetter
 
 from fedqv.reporting.compare.verdicts import AGREES, DIFFERING, INCONCLUSIVE, NOT_RUN
 from fedqv.reporting.render.published_table import published_table
 from fedqv.reporting.render.tables import Table
 from paper_figures.scripts.measured import experiment
+from reproduce.results import byzfl_runs, results_of
 
 PAPERS = {"bucketing": "Bucketing", "byzfl": "ByzFL", "niid_bench": "NIID-Bench"}
 
@@ -22,6 +25,22 @@ def agreement() -> Table:
         judged = [counts[AGREES], counts[INCONCLUSIVE], sum(counts[each] for each in DIFFERING)]
         lines.append([name, *map(str, [counts.total(), *judged, counts.total() - sum(judged)])])
     return Table(["Table", "Figures", "Agree", "Inconclusive", "Differ", NOT_RUN.capitalize()], lines)
+
+
+def in_byzfl() -> Table:
+    """Each run of the installed ByzFL, beside ours under the same attack."""
+    ours = {
+        (each.cell.settings.data.similarity, len(each.cell.settings.attackers), each.cell.coordinates["attack"]): each
+        for each in results_of("other_papers/byzfl")
+    }
+    runs, lines = byzfl_runs(), []
+    for place, seeds in groupby(runs, itemgetter("similarity", "f", "attack")):
+        published, best = ours[place].cell.published[0].figure.value, ours[place].metrics["acc"].max()
+        theirs = ", ".join(f"{max(each['acc']):.1f}" for each in seeds)
+        lines.append([f"{place[0]:g}", str(place[1]), place[2], f"{published:.0f}", theirs, f"{best:.1f}"])
+    checked, unequal = (sum(each.get(key, 0) for each in runs) for key in ("checked", "unequal"))
+    note = f"ByzFL repeated {checked:,} of the trials, and {unequal} of them differed by over 0.1%."
+    return Table(["data.similarity", "f", "Attack", "Published", "ByzFL", "fedqv"], lines, notes=[note], name_columns=3)
 
 
 def cifar10_modern() -> str:
