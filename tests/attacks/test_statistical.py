@@ -6,6 +6,8 @@ import torch
 from scipy.stats import norm
 
 from fedqv.attacks import ALIE, IPM, Mimic
+from fedqv.core.errors import ConfigError
+from fedqv.testing import toy_knowledge
 from tests.attacks.rounds import SPLITS, known_updates, make_knowledge, random_knowledge
 
 
@@ -60,6 +62,17 @@ def test_mimic_picks_a_party_at_an_end_of_the_spread_and_keeps_it():
         without = replace(later, benign=later.benign.select(torch.tensor([0, 2])))
         assert attack.poison_updates(without)[0, 1] == (50 if row == 3 else -50)
     assert victims == {1, 3}
+
+
+@pytest.mark.parametrize(("victim", "sent"), [(2, 8), (3, 9), (4, 7)])
+def test_mimic_copies_the_party_that_it_is_given_or_else_the_lowest(victim, sent):
+    assert Mimic(victim).poison_updates(toy_knowledge([[0]], [[7], [8], [9]])).tolist() == [[sent]]
+
+
+@pytest.mark.parametrize("victim", [0, 1000])
+def test_mimics_victim_must_be_an_honest_party(victim):
+    with pytest.raises(ConfigError, match=f"attack.victim is {victim}, which is no honest party's id"):
+        Mimic(victim).poison_updates(toy_knowledge([[0]], [[7]]))
 
 
 def test_mimics_warm_up_finds_the_principal_direction():

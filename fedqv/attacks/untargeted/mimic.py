@@ -9,6 +9,7 @@ from fedqv.attacks._crafting import from_every_attacker, require_choice, usable
 from fedqv.attacks.base import Attack, Knowledge
 from fedqv.core import geometry
 from fedqv.core.arguments import whole
+from fedqv.core.errors import require
 from fedqv.core.randomness import stream
 from fedqv.core.reports import Reports
 
@@ -25,8 +26,9 @@ class Mimic(Attack):
     Karimireddy et al., "Byzantine-Robust Learning on Heterogeneous Datasets via Bucketing", ICLR 2022.
 
     Args:
-        victim: `outlying` is the authors' choice, above. `lowest` is the round's honest party with the lowest id. In a
-            round without honest parties, they copy the lowest of their own.
+        victim: `outlying` is the authors' choice, above. `lowest` is the round's honest party with the lowest id. A
+            number is an honest party's id, and means `lowest` in a round that lacks that party. In a round without
+            honest parties, they copy the lowest of their own.
         warmup: The number of attacked rounds in which z is learnt.
 
     Examples:
@@ -39,8 +41,11 @@ class Mimic(Attack):
     needs_honest_updates = True
     former_defaults: ClassVar = {"victim": "lowest"}
 
-    def __init__(self, victim: Victim = "outlying", warmup: int = 1) -> None:
-        require_choice("victim", victim, Victim)
+    def __init__(self, victim: Victim | int = "outlying", warmup: int = 1) -> None:
+        if isinstance(victim, str):
+            require_choice("victim", victim, Victim)
+        else:
+            whole("attack.victim", victim)
         self.victim, self.warmup = victim, whole("attack.warmup", warmup, 1)
         self._rounds, self._chosen = 0, -1
         self._centre = self._direction = torch.zeros((), dtype=torch.float64)
@@ -49,6 +54,11 @@ class Mimic(Attack):
         benign = usable(knowledge.benign)
         if len(benign) and self.victim == "outlying":
             return from_every_attacker(benign.updates[self._victims_row(benign, knowledge.scene.seed)], knowledge)
+        if not isinstance(self.victim, str):
+            is_honest = self.victim < knowledge.scene.population and self.victim not in knowledge.scene.attackers
+            require(is_honest, f"attack.victim is {self.victim}, which is no honest party's id: choose another")
+            if (is_victim := benign.parties == self.victim).any():
+                benign = benign.select(is_victim)
         copied = benign if len(benign) else usable(knowledge.own)
         if len(copied):
             return from_every_attacker(copied.updates[copied.parties.argmin()], knowledge)
