@@ -46,8 +46,9 @@ class Standing:
 
     @property
     def milliseconds(self) -> float | None:
-        """The rule's time per round, in its median run."""
-        times = [result.ms for result in self._ranked_runs if result.ms is not None]
+        """The rule's time per round, in its median run with the first seed."""
+        # Only the finalists have further seeds, and those may be from another machine than the rest of the board.
+        times = [result.ms for result in self._ranked_runs if result.seed == self.seeds[0] and result.ms is not None]
         return median(times) if times else None
 
     def runs(self, case: str) -> list[Result]:

@@ -91,3 +91,10 @@ def test_a_damaged_record_is_named(tmp_path, text):
     (tmp_path / "mine.json").write_text(text)
     with pytest.raises(StoreError, match=r"mine\.json is not a record of the leaderboard"):
         read_entry(tmp_path / "mine.json")
+
+
+def test_a_finalist_is_timed_on_the_seed_that_every_rule_has():
+    entry = made_up("rule", UNTARGETED, {}, {}, {})
+    timed = tuple(result._replace(ms=1 if result.seed else 4) for result in entry.results)
+    [standing] = rank([replace(entry, results=timed)], UNTARGETED)
+    assert (standing.seeds, standing.milliseconds) == ((0, 1, 2), 4)
