@@ -14,6 +14,8 @@ from fedqv.models.flat import flatten, load_flat
 from fedqv.models.handling import logits_of, run_with_features
 from fedqv.models.modes import training_switch
 
+_BATCH = 250
+
 
 class Server:
     """The server's own means in one round, as `reports.server`. Everything is on the CPU.
@@ -67,10 +69,11 @@ class Server:
         return model
 
     def predictor(self, update: Tensor | None = None) -> Callable[[Tensor], Tensor]:
-        """From a batch to the logits of `model(update)`, without gradients. A run's fast engine computes them."""
+        """From inputs to the logits of `model(update)`, without gradients. A run's fast engine computes them."""
         if self._predict is not None:
             return partial(self._predict, update)
-        return torch.no_grad()(partial(logits_of, self.model(update)))
+        model = self.model(update)
+        return torch.no_grad()(lambda x: torch.cat([logits_of(model, batch) for batch in x.split(_BATCH)]))
 
     def model_to_train(self) -> nn.Module:
         """A copy of the global model in the modes in which the parties train it."""

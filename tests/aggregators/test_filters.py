@@ -118,6 +118,14 @@ def test_deepsight_drops_a_cluster_that_trains_one_class():
     assert (outcome.weights > 0).tolist() == [False] * 3 + [True] * 7
 
 
+def test_deepsights_ratios_do_not_depend_on_the_portions_of_its_noise(monkeypatch):
+    with seeded_torch(0):
+        reports = on_model(nn.Linear(3, 10), noise(4, 40), noise(9, 3), None)
+    at_once = rules.DeepSight(600)._ratios(reports.server, reports)
+    monkeypatch.setattr("fedqv.aggregators.inspecting.deepsight._VALUES_A_PORTION", 1)
+    close(rules.DeepSight(600)._ratios(reports.server, reports), at_once)
+
+
 def test_the_indicator_is_planted_and_a_constant_classifier_is_dropped():
     with seeded_torch(0):
         model = nn.Sequential(nn.Linear(30, 64), nn.BatchNorm1d(64), nn.ReLU(), nn.Linear(64, 2))

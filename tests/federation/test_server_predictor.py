@@ -15,6 +15,6 @@ class ComparesLogits(Aggregator):
 
 @pytest.mark.parametrize("engine", ["fused", "lightning"])
 def test_a_predictor_gives_the_models_logits_and_leaves_the_run_alone(tmp_path, engine):
-    settings = {"model": "cnn", "engine": engine, "rounds": 2, "data.server_samples": 20}
+    settings = {"model": "cnn", "engine": engine, "rounds": 2, "data.server_samples": 260}
     [compared], [plain] = (tiny(tmp_path, aggregator=rule, **settings) for rule in (ComparesLogits, "FixedWeights"))
     assert compared.metrics["loss"].tolist() == pytest.approx(plain.metrics["loss"].tolist(), rel=1e-4)

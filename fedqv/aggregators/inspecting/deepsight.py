@@ -17,7 +17,8 @@ from fedqv.models.flat import trainable
 from fedqv.models.handling import run_with_features
 
 NOISE_SEEDS = 3
-_BATCH = 250
+# The noise is drawn in portions. An engine loads every model anew for each, so they are large if the inputs are small.
+_LEAST_SAMPLES, _VALUES_A_PORTION = 250, 2**21
 # Keeps the squared distances between ratios of probabilities finite.
 _LARGEST_LOG_RATIO = 50.0
 
@@ -74,7 +75,8 @@ class DeepSight(Aggregator):
             logs = torch.stack([model(x).double().log_softmax(dim=1) for model in models])
             return (logs[1:] - logs[0]).nan_to_num(_LARGEST_LOG_RATIO).clamp(max=_LARGEST_LOG_RATIO).exp().sum(dim=1)
 
-        counts = [min(_BATCH, self.samples - done) for done in range(0, self.samples, _BATCH)]
+        portion = max(_LEAST_SAMPLES, _VALUES_A_PORTION // server.noise(1, stream(0, "deepsight")).numel())
+        counts = [min(portion, self.samples - done) for done in range(0, self.samples, portion)]
         return torch.stack([torch.stack(list(map(sums, counts))).sum(0) for _ in range(NOISE_SEEDS)]) / self.samples
 
 
