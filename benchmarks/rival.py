@@ -20,6 +20,7 @@ from reproduce.byzfl_config import ATTACKS, accuracies, mnist_root, one_run, sav
 
 HONEST, LR = 10, 0.1
 RULES = ("TrMean", "GeometricMedian")
+ARGUMENTS = {"IPM": {"epsilon": 1.0}, "OptimisedALIE": {"shifts": "gradients"}}
 
 
 def our_config(options: argparse.Namespace, rule: str, attack: str) -> dict[str, Any]:
@@ -43,7 +44,7 @@ def our_config(options: argparse.Namespace, rule: str, attack: str) -> dict[str,
         "worker_momentum": 0.9,
         "server_weight_decay": 1e-4 * LR,
         "aggregator": {"class_path": "Clipping", "init_args": {"radius": 2 * LR, "rule": mixing}},
-        "attack": {"class_path": attack, "init_args": {"epsilon": 1.0} if attack == "IPM" else {}},
+        "attack": {"class_path": attack, "init_args": ARGUMENTS.get(attack, {})},
         "wandb": {"mode": "disabled"},
         "accelerator": "cpu",
         "workers": 1,

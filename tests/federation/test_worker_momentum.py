@@ -47,8 +47,8 @@ def test_momentum_that_would_not_fit_is_refused_before_training(tmp_path, monkey
     ("attack", "name"),
     [
         (IPM(epsilon=1), "SignFlipping"),
-        (OptimisedIPM(trials=6), "Optimal_InnerProductManipulation"),
-        (OptimisedALIE(trials=6), "Optimal_ALittleIsEnough"),
+        (OptimisedIPM(), "Optimal_InnerProductManipulation"),
+        (OptimisedALIE(shifts="gradients"), "Optimal_ALittleIsEnough"),
     ],
 )
 def test_a_run_of_full_batches_is_byzfls(tmp_path, attack, name):
@@ -83,14 +83,18 @@ def test_a_run_of_full_batches_is_byzfls(tmp_path, attack, name):
     own |= {"store_per_client_metrics": False}
     clients = [byzfl.Client(shared | own | {"training_dataloader": loader}) for loader in loaders]
     server = byzfl.Server(shared | rule | {"test_loader": loaders[0]})
-    attackers = byzfl.ByzantineClient({"name": name, "f": 2, "parameters": rule | {"f": 2, "evals": 6}})
+    attackers = byzfl.ByzantineClient({"name": name, "f": 2, "parameters": rule | {"f": 2}})
     server.set_model_state(start.state_dict())
+    left_its_start = False
     for _ in range(3):
         for client in clients:
             client.set_model_state(server.get_dict_parameters())
             client.compute_gradients()
         honest = [client.get_flat_gradients_with_momentum() for client in clients]
-        server.update_model_with_gradients(honest + attackers.apply_attack(honest))
+        sent = attackers.apply_attack(honest)
+        left_its_start |= bool(sent[0].any()) and not sent[0].allclose(torch.stack(honest).mean(dim=0))
+        server.update_model_with_gradients(honest + sent)
 
     theirs, ours = (flatten(model).parameters - flatten(start).parameters for model in (server.model, run.model()))
+    assert left_its_start, "a search that stays at τ = 0 would hide a wrong direction"
     assert (ours - theirs).norm() < 1e-4 * theirs.norm()

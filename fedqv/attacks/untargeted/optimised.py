@@ -2,16 +2,17 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Protocol, runtime_checkable
+from typing import Literal, Protocol, runtime_checkable
 
 from torch import Tensor
 
-from fedqv.attacks._crafting import InformedAttack, Knows, from_every_attacker, rehearsed, usable
+from fedqv.attacks._crafting import InformedAttack, Knows, from_every_attacker, rehearsed, require_choice, usable
 from fedqv.attacks.base import Knowledge
 from fedqv.core import geometry
 from fedqv.core.arguments import whole
 from fedqv.core.reports import Reports
 
+Shifted = Literal["weights", "gradients"]
 _FIRST_STEP, _SHRINK = 10.0, 0.8
 
 
@@ -95,6 +96,8 @@ class OptimisedALIE(_Optimised):
     Args:
         knows: Whose updates give μ and σ: the round's `benign` ones, or only the attackers' `own` clean ones.
         trials: How many values of τ are tried.
+        shifts: What τσ is added to. ByzFL adds it to the `weights` when it trains with FedAvg, and to the `gradients`
+            when it trains with SGD, as in the paper. The update is then μ − τσ, which can do far more or less harm.
 
     Examples:
         >>> from dataclasses import replace
@@ -104,5 +107,11 @@ class OptimisedALIE(_Optimised):
         tensor([[12.]])
     """
 
+    def __init__(self, knows: Knows = "benign", trials: int = 20, shifts: Shifted = "weights") -> None:
+        super().__init__(knows, trials)
+        require_choice("shifts", shifts, Shifted)
+        self.shifts = shifts
+
     def _line(self, known: Tensor, centre: Tensor) -> tuple[float, Tensor]:
-        return 1.0, geometry.deviation(known, centre)
+        deviation = geometry.deviation(known, centre)
+        return 1.0, deviation if self.shifts == "weights" else -deviation

@@ -19,7 +19,7 @@ class ALIE(InformedAttack):
     ⌊n/2⌋ + 1 − f is the number of honest parties that they need for a majority.
 
     For ten parties z is negative at f = 1, 0 at f = 2 and 0.18 at f = 3: a weak attack, so try a larger `z` too. f is
-    capped at ⌊n/2⌋, and z is 0 for under three parties. ByzFL adds τσ, so its τ is −z.
+    capped at ⌊n/2⌋, and z is 0 for under three parties. ByzFL adds τσ to gradients, so its τ is z.
 
     Baruch et al., "A Little Is Enough: Circumventing Defenses For Distributed Learning", NeurIPS 2019.
 
