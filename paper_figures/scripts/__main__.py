@@ -76,6 +76,7 @@ def page_tables() -> dict[str, Table | str]:
         **leaderboard.page_tables(),
         "other_papers": other_papers.agreement(),
         **{paper: other_papers.beside_published(paper) for paper in other_papers.PAPERS},
+        "bucketing_victims": other_papers.bucketing_victims(),
         "in_byzfl": other_papers.in_byzfl(),
         "cifar10_modern": other_papers.cifar10_modern(),
         **{f"claim{number}": checks_table(sides) for number, sides in enumerate(judged, 1)},

@@ -27,6 +27,12 @@ def agreement() -> Table:
     return Table(["Table", "Figures", "Agree", "Inconclusive", "Differ", NOT_RUN.capitalize()], lines)
 
 
+def bucketing_victims() -> str:
+    runs, start = experiment("other_papers/bucketing_victims"), "With the authors' victims (`bucketing_victims.yaml`),"
+    result = f"gets {runs.text('acc', last=5)}" if runs.measured else "has not been run"
+    return f"{start} the median on sorted data {result}."
+
+
 def in_byzfl() -> Table:
     """Each run of the installed ByzFL, beside ours under the same attack."""
     ours = {
@@ -47,8 +53,9 @@ def cifar10_modern() -> str:
     runs = experiment("cifar10_modern")
     if not runs.measured:
         return "Its clean rounds have not been run."
-    manifest = runs.measured[0].content["manifest"]
+    manifest, [curve] = runs.measured[0].content["manifest"], runs.curves
     return (
-        f"After its {len(runs.curves[0])} clean rounds, the accuracy is {runs.mean('acc'):.1f}% with seed 0. "
-        f"They took {manifest['total_seconds'] / 3600:.1f} hours on the `{manifest['engine']}` engine."
+        f"After its {len(curve)} clean rounds, the accuracy is {runs.mean('acc'):.1f}% with seed 0. "
+        f"The last five evaluations average {runs.mean('acc', last=5):.1f}%, and the best is {curve['acc'].max():.1f}%. "
+        f"The run took {manifest['total_seconds'] / 3600:.1f} hours on the `{manifest['engine']}` engine."
     )

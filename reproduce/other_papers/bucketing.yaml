@@ -1,6 +1,6 @@
 # Bucketing (Karimireddy, He and Jaggi, ICLR 2022): five rules under Mimic, with and without buckets of two.
 # The authors aggregate gradients. An update is a gradient times the rate, so their radius and smoothing are times 0.01 here.
-# 60 runs.
+# 60 runs, of about three minutes each on a recent core.
 published: bucketing.csv
 rounds: 600
 eval_every: 30

@@ -1,6 +1,6 @@
 # The heat map in ByzFL's documentation: clipping, NNM and the trimmed mean, under the worst of three attacks.
 # ByzFL aggregates momenta of gradients. An update is one times the rate, so its radius and decay are times 0.1 here.
-# 48 runs.
+# 48 runs, of about two minutes each on a recent core.
 published: byzfl.csv
 rounds: 800
 eval_every: 50
@@ -25,5 +25,5 @@ grid:
   attack:
     IPM: {class_path: IPM, init_args: {epsilon: 1}}
     OptimisedIPM: OptimisedIPM
-    OptimisedALIE: OptimisedALIE
+    OptimisedALIE: {class_path: OptimisedALIE, init_args: {shifts: gradients}}
   seed: [0]

@@ -1,5 +1,5 @@
 # NIID-Bench (Li, Diao, Chen and He, ICDE 2022), as Flower reran it: FedAvg without attack, on IID data and two labels a party.
-# 4 runs.
+# 4 runs, which take up to an hour of one core in all.
 published: niid_bench.csv
 rounds: 50
 model: lenet
