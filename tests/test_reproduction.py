@@ -12,6 +12,7 @@ from fedqv.config.parse import parse_config
 from fedqv.experiments.plan.recipe import recipe
 from fedqv.experiments.pretraining import _clean_settings
 from fedqv.reporting.compare.statistics import summarize
+from fedqv.reporting.compare.verdicts import DIFFERING
 from paper_figures.scripts import __main__ as figures
 from paper_figures.scripts import guarded, measured
 from paper_figures.scripts.audited import Comparison
@@ -176,6 +177,13 @@ def test_every_figure_of_the_other_papers_has_its_cells():
     tables = [measured.experiment(f"other_papers/{paper}").findings for paper in PAPERS]
     assert [len(findings) for findings in tables] == [20, 16, 4]
     assert [{finding.counterpart.cases for finding in findings} for findings in tables] == [{1}, {3}, {1}]
+
+
+def test_every_cell_that_differs_from_byzfls_map_was_run_in_byzfl():
+    rerun = {(f"{run['similarity']:g}", str(run["f"])) for run in results.byzfl_runs()}
+    findings = measured.experiment("other_papers/byzfl").findings
+    differing = [dict(finding.figure.place) for finding in findings if finding.verdict in DIFFERING]
+    assert differing and {(place["data.similarity"], place["f"]) for place in differing} <= rerun
 
 
 def test_the_measured_cifar_run_is_the_one_that_the_example_starts_from():

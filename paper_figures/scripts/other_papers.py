@@ -56,6 +56,6 @@ def cifar10_modern() -> str:
     manifest, [curve] = runs.measured[0].content["manifest"], runs.curves
     return (
         f"After its {len(curve)} clean rounds, the accuracy is {runs.mean('acc'):.1f}% with seed 0. "
-        f"The last five evaluations average {runs.mean('acc', last=5):.1f}%, and the best is {curve['acc'].max():.1f}%. "
+        f"The last five evaluations average {runs.mean('acc', last=5):.1f}%; the best is {curve['acc'].max():.1f}%. "
         f"The run took {manifest['total_seconds'] / 3600:.1f} hours on the `{manifest['engine']}` engine."
     )
