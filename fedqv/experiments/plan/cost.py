@@ -24,7 +24,8 @@ def describe_cost(plans: Sequence[Plan]) -> str:
     if any(plan.choice.engine != "fused" for plan in plans):
         return f"{cost}; the time left is shown as they run"
     shared = ", divided among the workers" * (len(plans) > 1)
-    return f"{cost}; roughly {_duration(samples * FUSED_SECONDS_PER_SAMPLE)} of one recent core{shared}"
+    time = _duration(samples * FUSED_SECONDS_PER_SAMPLE)
+    return f"{cost}; they take roughly {time} of one recent core{shared}, and a slow rule or attack adds to that"
 
 
 def _rough(number: float) -> int:
