@@ -1,4 +1,4 @@
-"""A rule's entry, and the small JSON record that holds it. docs/leaderboard.md describes the format."""
+"""A rule's entry, and the small JSON record that holds it. docs/entering.md describes the format."""
 
 import json
 import re
