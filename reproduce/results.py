@@ -29,6 +29,11 @@ CONFIGS["cifar10_modern"] = [
     HERE.parent / "configs" / "cifar10_modern.yaml",
     {"attack": "NoAttack", "pretrain_rounds": 0, "rounds": 200, "attacker_lr": None},
 ]
+# The row of ByzFL's map that swings most, with as many seeds as ByzFL averages.
+CONFIGS["other_papers/byzfl_seeds"] = [
+    *CONFIGS["other_papers/byzfl"],
+    {"published": None, "grid": {"data.similarity": [0], "attack": ["OptimisedIPM"], "seed": [0, 1, 2]}},
+]
 # Each of these, given after a config, takes the place of its `protocol` axis.
 PROTOCOLS: dict[str, list[Config]] = {
     "text": [HERE / "protocols" / "paper_description.yaml"],

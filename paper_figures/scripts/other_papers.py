@@ -5,6 +5,8 @@ from dataclasses import replace
 from itertools import groupby
 from operator import itemgetter
 
+import pandas as pd
+
 from fedqv.reporting.compare.verdicts import AGREES, DIFFERING, INCONCLUSIVE, NOT_RUN
 from fedqv.reporting.render.published_table import published_table
 from fedqv.reporting.render.tables import Table
@@ -47,6 +49,21 @@ def in_byzfl() -> Table:
     checked, unequal = (sum(each.get(key, 0) for each in runs) for key in ("checked", "unequal"))
     note = f"ByzFL repeated {checked:,} of the trials, and {unequal} of them differed by over 0.1%."
     return Table(["data.similarity", "f", "Attack", "Published", "ByzFL", "fedqv"], lines, notes=[note], name_columns=3)
+
+
+def byzfl_seeds() -> Table:
+    """ByzFL publishes the best point of the seeds' mean curve, which lies below the mean of their best points."""
+    published = {
+        len(each.cell.settings.attackers): each.cell.published[0].figure.value
+        for each in results_of("other_papers/byzfl")
+        if each.cell.settings.data.similarity == 0
+    }
+    lines = []
+    for f, seeds in groupby(results_of("other_papers/byzfl_seeds"), lambda each: len(each.cell.settings.attackers)):
+        curves = pd.DataFrame([each.metrics["acc"] for each in seeds if each.measured])
+        bests = ", ".join(f"{best:.1f}" for best in curves.max(axis=1))
+        lines.append([str(f), f"{published[f]:.0f}", f"{curves.mean().max():.1f}", bests])
+    return Table(["f", "Published", "Best of the mean curve", "Best of each seed"], lines)
 
 
 def cifar10_modern() -> str:
