@@ -47,7 +47,7 @@ def _placed(cell: Cell, name: str, options: argparse.Namespace) -> Cell:
 
 
 def run(name: str, options: argparse.Namespace) -> None:
-    require(name in NAMES, f"there is no reproduce/{name}.yaml; {suggest(name, NAMES)}")
+    require(name in NAMES, f"there is no experiment {name}; {suggest(name, NAMES)}")
     cells = missing_cells(name, options)
     if options.dry_run or not cells:
         return
@@ -62,7 +62,7 @@ def run(name: str, options: argparse.Namespace) -> None:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", help="configs in reproduce/, without .yaml; all by default")
+    parser.add_argument("names", nargs="*", help="experiments, such as table1_mnist; all by default")
     parser.add_argument("--seeds", type=int, nargs="+", help="only these seeds")
     parser.add_argument("--only", nargs="+", default=[], help="only cells with these axis values: FedQV, or f=4")
     parser.add_argument(

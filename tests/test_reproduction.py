@@ -12,7 +12,7 @@ from fedqv.config.parse import parse_config
 from fedqv.experiments.plan.recipe import recipe
 from fedqv.experiments.pretraining import _clean_settings
 from fedqv.reporting.compare.statistics import summarize
-from fedqv.reporting.compare.verdicts import DIFFERING
+from fedqv.reporting.compare.verdicts import DIFFERING, NOT_RUN
 from paper_figures.scripts import __main__ as figures
 from paper_figures.scripts import guarded, measured
 from paper_figures.scripts.audited import Comparison
@@ -173,10 +173,11 @@ def test_every_committed_result_is_a_whole_run_of_some_config():
         assert len(wanted[file].metrics) == wanted[file].cell.settings.rounds
 
 
-def test_every_figure_of_the_other_papers_has_its_cells():
+def test_every_figure_of_the_other_papers_is_measured():
     tables = [measured.experiment(f"other_papers/{paper}").findings for paper in PAPERS]
     assert [len(findings) for findings in tables] == [20, 16, 4]
     assert [{finding.counterpart.cases for finding in findings} for findings in tables] == [{1}, {3}, {1}]
+    assert NOT_RUN not in {finding.verdict for findings in tables for finding in findings}
 
 
 def test_every_cell_that_differs_from_byzfls_map_was_run_in_byzfl():

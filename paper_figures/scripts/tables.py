@@ -146,7 +146,7 @@ def server_scores() -> Table:
 def coverage() -> Table:
     lines = [
         [
-            f"{name}.yaml",
+            name,
             title if protocols_of(name) != ["text"] else "",
             runs.seed_list,
             f"{len(runs.measured)} of {len(runs.entries)}",
@@ -155,4 +155,4 @@ def coverage() -> Table:
         for protocol, title in PROTOCOL_NAMES.items()
         if (runs := experiment(name, protocol=protocol)).entries
     ]
-    return Table(["Config", "Protocol", "Seeds", "Runs measured"], lines, name_columns=3)
+    return Table(["Experiment", "Protocol", "Seeds", "Runs measured"], lines, name_columns=3)

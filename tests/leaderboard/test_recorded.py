@@ -15,7 +15,7 @@ from fedqv.leaderboard import board, entry
 from fedqv.leaderboard.entry import recorded
 from fedqv.leaderboard.measuring import carry_out, is_built_in, plans_on, result_of
 from fedqv.leaderboard.ranking import rank
-from fedqv.leaderboard.track import CLEAN, TRACKS
+from fedqv.leaderboard.track import CLEAN, FINALISTS, TRACKS
 from paper_figures.scripts.leaderboard import best_of
 from reproduce import leaderboard as rivals
 from tests.leaderboard.made_up import made_up
@@ -52,6 +52,13 @@ def test_an_entry_is_whole_and_current(each):
         assert each.digest == digest(rule_on(UNTARGETED, rivals.RIVALS[each.name]).identity())
     else:
         assert each.source, "say where the rule's code is, with --source"
+
+
+@pytest.mark.parametrize("name", TRACKS)
+def test_the_best_ten_have_every_seed_and_the_stress_case(name):
+    track = TRACKS[name]
+    missing = {each.entry.name: track.runs(finalist=True) - each.entry.on(track).keys() for each in board(name)}
+    assert [len(runs) for runs in missing.values()][:FINALISTS] == [0] * FINALISTS, "run `make leaderboard`"
 
 
 def test_every_built_in_defence_that_suits_the_tracks_is_a_rival():
