@@ -19,7 +19,7 @@ from paper_figures.scripts.audited import Comparison
 from paper_figures.scripts.claims import Check, Claim, claims
 from paper_figures.scripts.engines import within_noise
 from paper_figures.scripts.measured import Runs
-from paper_figures.scripts.other_papers import PAPERS
+from paper_figures.scripts.other_papers import PAPERS, _best
 from paper_figures.scripts.pages import refreshed
 from paper_figures.scripts.published import EXPERIMENTS, consistent, table_runs
 from paper_figures.scripts.tables import paper_tables
@@ -185,6 +185,10 @@ def test_every_cell_that_differs_from_byzfls_map_was_run_in_byzfl():
     findings = measured.experiment("other_papers/byzfl").findings
     differing = [dict(finding.figure.place) for finding in findings if finding.verdict in DIFFERING]
     assert differing and {(place["data.similarity"], place["f"]) for place in differing} <= rerun
+
+
+def test_seeds_are_averaged_before_the_best_point_is_taken_as_byzfl_does():
+    assert [_best(seeds) for seeds in ([[10, 40], [30, 20]], [[10, 40]], [])] == ["30.0 (40.0, 30.0)", "40.0", NOT_RUN]
 
 
 def test_the_measured_cifar_run_is_the_one_that_the_example_starts_from():

@@ -78,7 +78,6 @@ def page_tables() -> dict[str, Table | str]:
         **{paper: other_papers.beside_published(paper) for paper in other_papers.PAPERS},
         "bucketing_victims": other_papers.bucketing_victims(),
         "in_byzfl": other_papers.in_byzfl(),
-        "byzfl_seeds": other_papers.byzfl_seeds(),
         "cifar10_modern": other_papers.cifar10_modern(),
         **{f"claim{number}": checks_table(sides) for number, sides in enumerate(judged, 1)},
         **{f"published{number}": published.beside_published(number) for number in published.EXPERIMENTS},

@@ -1,9 +1,8 @@
 """Three other papers' figures beside ours, and the clean rounds of the modern CIFAR-10 recipe."""
 
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
-from itertools import groupby
-from operator import itemgetter
 
 import pandas as pd
 
@@ -11,7 +10,7 @@ from fedqv.reporting.compare.verdicts import AGREES, DIFFERING, INCONCLUSIVE, NO
 from fedqv.reporting.render.published_table import published_table
 from fedqv.reporting.render.tables import Table
 from paper_figures.scripts.measured import experiment
-from reproduce.results import byzfl_runs, results_of
+from reproduce.results import Result, byzfl_runs, results_of
 
 PAPERS = {"bucketing": "Bucketing", "byzfl": "ByzFL", "niid_bench": "NIID-Bench"}
 
@@ -36,34 +35,38 @@ def bucketing_victims() -> str:
 
 
 def in_byzfl() -> Table:
-    """Each run of the installed ByzFL, beside ours under the same attack."""
-    ours = {
-        (each.cell.settings.data.similarity, len(each.cell.settings.attackers), each.cell.coordinates["attack"]): each
-        for each in results_of("other_papers/byzfl")
-    }
-    runs, lines = byzfl_runs(), []
-    for place, seeds in groupby(runs, itemgetter("similarity", "f", "attack")):
-        published, best = ours[place].cell.published[0].figure.value, ours[place].metrics["acc"].max()
-        theirs = ", ".join(f"{max(each['acc']):.1f}" for each in seeds)
-        lines.append([f"{place[0]:g}", str(place[1]), place[2], f"{published:.0f}", theirs, f"{best:.1f}"])
+    """Each cell that was run in the installed ByzFL, or with more seeds in fedqv."""
+    runs, first_seed = byzfl_runs(), results_of("other_papers/byzfl")
+    published = {_place(each): each.cell.published[0].figure.value for each in first_seed}
+    theirs, ours = defaultdict(list), defaultdict(list)
+    for run in runs:
+        theirs[run["similarity"], run["f"], run["attack"]].append(run["acc"])
+    for each in results_of("other_papers/byzfl_seeds"):
+        ours[_place(each)].append(each.metrics["acc"])
+    for each in first_seed:
+        if _place(each) in theirs:
+            ours.setdefault(_place(each), [each.metrics["acc"]])
+    lines = [
+        [f"{place[0]:g}", str(place[1]), place[2], f"{published[place]:.0f}", _best(theirs[place]), _best(ours[place])]
+        for place in sorted(ours)
+    ]
     checked, unequal = (sum(each.get(key, 0) for each in runs) for key in ("checked", "unequal"))
     note = f"ByzFL repeated {checked:,} of the trials, and {unequal} of them differed by over 0.1%."
     return Table(["data.similarity", "f", "Attack", "Published", "ByzFL", "fedqv"], lines, notes=[note], name_columns=3)
 
 
-def byzfl_seeds() -> Table:
-    """ByzFL publishes the best point of the seeds' mean curve, which lies below the mean of their best points."""
-    published = {
-        len(each.cell.settings.attackers): each.cell.published[0].figure.value
-        for each in results_of("other_papers/byzfl")
-        if each.cell.settings.data.similarity == 0
-    }
-    lines = []
-    for f, seeds in groupby(results_of("other_papers/byzfl_seeds"), lambda each: len(each.cell.settings.attackers)):
-        curves = pd.DataFrame([each.metrics["acc"] for each in seeds if each.measured])
-        bests = ", ".join(f"{best:.1f}" for best in curves.max(axis=1))
-        lines.append([str(f), f"{published[f]:.0f}", f"{curves.mean().max():.1f}", bests])
-    return Table(["f", "Published", "Best of the mean curve", "Best of each seed"], lines)
+def _place(result: Result) -> tuple[float, int, str]:
+    settings = result.cell.settings
+    return settings.data.similarity, len(settings.attackers), result.cell.coordinates["attack"]
+
+
+def _best(seeds: Sequence[Sequence[float]]) -> str:
+    """The best point of the seeds' mean curve, which is what ByzFL publishes, and then that of each seed."""
+    if not seeds:
+        return NOT_RUN
+    curves = pd.DataFrame(seeds)
+    each = ", ".join(f"{best:.1f}" for best in curves.max(axis=1))
+    return f"{curves.mean().max():.1f} ({each})" if len(seeds) > 1 else each
 
 
 def cifar10_modern() -> str:
