@@ -9,6 +9,7 @@ from torch.nn.utils import clip_grad_norm_
 
 from fedqv.local.penalty import Penalty
 from fedqv.local.settings import LocalSettings
+from fedqv.models.flat import make_dense
 
 
 class Gradients:
@@ -34,19 +35,13 @@ class Gradients:
 
     def adjust(self) -> None:
         if self.local.clip_norm is not None:
-            self.make_dense()
+            make_dense(self.parameters)
             clip_grad_norm_(self.parameters, self.local.clip_norm)
         if self.penalty:
             self.penalty.add_to_gradients(self.parameters, self.starts)
         for parameter, mask in zip(self.parameters, self.masks, strict=False):
             if parameter.grad is not None:
                 parameter.grad.mul_(mask)
-
-    def make_dense(self) -> None:
-        """Clipping, Adam and fused SGD take no sparse gradients."""
-        for parameter in self.parameters:
-            if parameter.grad is not None and parameter.grad.is_sparse:
-                parameter.grad = parameter.grad.to_dense()
 
 
 class Descent(Gradients):
@@ -90,7 +85,7 @@ class Descent(Gradients):
 
     def step(self) -> None:
         """For a loop that no Trainer runs."""
-        self.make_dense()
+        make_dense(self.parameters)
         self.adjust()
         self.optimizer.step()
 

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from fedqv.local.descent import Descent
 from fedqv.local.engine import Job
 from fedqv.local.settings import LocalSettings
-from fedqv.models.flat import trainable
+from fedqv.models.flat import make_dense, trainable
 from fedqv.models.handling import main_logits
 
 
@@ -68,7 +68,7 @@ class Party(OneStep):
             optimizer.zero_grad()
             loss = F.cross_entropy(main_logits(self.model(x)), y)
             self.manual_backward(loss)
-            self.descent.make_dense()
+            make_dense(self.descent.parameters)
             optimizer.step()
             torch.clear_autocast_cache()  # Mixed precision would go on using its copies of the old weights.
         return loss.detach()

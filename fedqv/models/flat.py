@@ -49,6 +49,13 @@ def trainable(model: nn.Module) -> list[Tensor]:
     return [parameter for parameter in model.parameters() if parameter.requires_grad]
 
 
+def make_dense(parameters: Iterable[Tensor]) -> None:
+    """Clipping, Adam and fused SGD take no sparse gradients."""
+    for parameter in parameters:
+        if parameter.grad is not None and parameter.grad.is_sparse:
+            parameter.grad = parameter.grad.to_dense()
+
+
 def flatten(model: nn.Module, device: torch.device | str = "cpu") -> FlatModel:
     """A copy of the model's state, as it is in training mode."""
     with unmerged(model):

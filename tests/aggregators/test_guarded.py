@@ -101,6 +101,16 @@ def test_spikes_by_hand():
     close(spectral.spikes(updates, two_layers(2, 2), torch.eye(2)[[0] * 12]), [math.log(each) / 2 for each in squares])
 
 
+def test_the_spectral_test_reads_a_sparse_embedding_as_it_does_a_dense_one():
+    def spikes(sparse):
+        with seeded_torch(0):
+            model = nn.Sequential(nn.Embedding(5, 3, sparse=sparse), nn.Flatten(), nn.Linear(3, 2))
+            return spectral.spikes(noise(3, 23), model, torch.arange(20)[:, None] % 5)
+
+    assert spikes(sparse=False).all()
+    close(spikes(sparse=True), spikes(sparse=False).tolist())
+
+
 @pytest.mark.parametrize(("inputs", "abstains"), [(1024, False), (1025, True)])
 def test_the_spectral_test_abstains_without_a_hidden_layer_that_is_narrow_enough(inputs, abstains):
     spikes = spectral.spikes(noise(2, inputs + 3), two_layers(inputs, 1), noise(4, inputs))

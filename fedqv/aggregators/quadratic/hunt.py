@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from fedqv.models.flat import trainable
+from fedqv.models.flat import make_dense, trainable
 from fedqv.models.handling import logits_of
 
 PATCH_PRICE, VEIL_PRICE = 0.03, 0.06
@@ -132,6 +132,7 @@ def unlearn(suspects: Candidates, model: nn.Module, x: Tensor, codes: Sequence[i
         inputs = torch.cat([x[rows], suspects.select(working[step % len(working)]).stamp(x[rows], span)])
         optimizer.zero_grad()
         F.cross_entropy(logits_of(model, inputs), answers[rows].repeat(2, 1)).backward()
+        make_dense(trainable(model))
         nn.utils.clip_grad_norm_(trainable(model), REPAIR_CLIP)
         optimizer.step()
 

@@ -44,7 +44,7 @@ def _roots(model: nn.Module, weights: list[Tensor], x: Tensor) -> list[Tensor]:
         logits = logits_of(model, batch)
         gradients = torch.autograd.grad(logits, weights, torch.randn_like(logits), materialize_grads=True)
         for total, gradient in zip(sums, gradients, strict=True):
-            rows = gradient.flatten(1).nan_to_num(0, 0, 0).double()
+            rows = gradient.to_dense().flatten(1).nan_to_num(0, 0, 0).double()
             total.addmm_(rows.T, rows)
     covariances = [(total / total.diagonal().mean()).nan_to_num(0) for total in sums]
     return [torch.linalg.cholesky(each + DAMPING * torch.eye(len(each))) for each in covariances]

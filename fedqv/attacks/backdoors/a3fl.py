@@ -84,6 +84,6 @@ class A3FL(LearntPixels):
 
 def _gradient_cosine(first: nn.Module, second: nn.Module) -> Tensor:
     gradients = [(a.grad, b.grad) for a, b in zip(trainable(first), trainable(second), strict=True)]
-    pairs = [(a, b) for a, b in gradients if a is not None and b is not None]
+    pairs = [(a.to_dense(), b.to_dense()) for a, b in gradients if a is not None and b is not None]
     rank = max(a.ndim for a, _ in pairs)
     return torch.stack([F.cosine_similarity(a.flatten(), b.flatten(), 0) for a, b in pairs if a.ndim == rank]).mean()
