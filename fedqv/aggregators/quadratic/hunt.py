@@ -126,14 +126,15 @@ def unlearn(suspects: Candidates, model: nn.Module, x: Tensor, codes: Sequence[i
     others = answers[:TEST_IMAGES].argmax(dim=1) != suspects.target[:, None]
     works = ((stamped == suspects.target[:, None]) & others).sum(dim=1) > WORKS_FROM * others.sum(dim=1)
     working = works.nonzero()
-    optimizer = torch.optim.SGD(trainable(model), REPAIR_RATE)
+    parameters = trainable(model)
+    optimizer = torch.optim.SGD(parameters, REPAIR_RATE)
     for step in range(REPAIR_STEPS if len(working) else 0):
         rows = torch.randint(len(x), (REPAIR_IMAGES,))
         inputs = torch.cat([x[rows], suspects.select(working[step % len(working)]).stamp(x[rows], span)])
         optimizer.zero_grad()
         F.cross_entropy(logits_of(model, inputs), answers[rows].repeat(2, 1)).backward()
-        make_dense(trainable(model))
-        nn.utils.clip_grad_norm_(trainable(model), REPAIR_CLIP)
+        make_dense(parameters)
+        nn.utils.clip_grad_norm_(parameters, REPAIR_CLIP)
         optimizer.step()
 
 
