@@ -63,6 +63,10 @@ class Entry:
         """By case and seed. Results on another version of the track do not count."""
         return {(result.case, result.seed): result for result in self.results if result.track == track.id}
 
+    def lacks_as_finalist(self, track: Track) -> set[tuple[str, int]]:
+        """The cases and seeds that it has yet to run, were it among the track's best ten."""
+        return track.runs(finalist=True) - self.on(track).keys()
+
     def with_results(self, more: Iterable[Result]) -> Self:
         """These take the place of any for the same runs."""
         return replace(self, results=tuple({result[:3]: result for result in (*self.results, *more)}.values()))

@@ -96,7 +96,7 @@ def rank(entries: Iterable[Entry], track: Track) -> list[Standing]:
 
 def whole_seeds(entries: Iterable[Entry], track: Track) -> tuple[int, ...]:
     """The seeds on which every one of the entries has all the cases but the stress case."""
-    missing = [track.runs(finalist=True) - entry.on(track).keys() for entry in entries]
+    missing = [entry.lacks_as_finalist(track) for entry in entries]
     lacking = {seed for runs in missing for case, seed in runs if case != STRESS}
     return tuple(seed for seed in track.seeds if seed not in lacking)
 

@@ -32,7 +32,7 @@ def coverage() -> str:
     if missing := [name for name in RIVALS if name not in {entry.name for entry in entries}]:
         sentences.append(f"These have not been run yet: {', '.join(f'`{name}`' for name in missing)}.")
     for name, track in TRACKS.items():
-        if any(track.runs(finalist=True) - each.entry.on(track).keys() for each in board(name)[:FINALISTS]):
+        if any(each.entry.lacks_as_finalist(track) for each in board(name)[:FINALISTS]):
             sentences.append(f"The best ten of the {name} track still lack further seeds or the stress case.")
     return " ".join(sentences)
 

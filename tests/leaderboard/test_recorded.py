@@ -56,8 +56,7 @@ def test_an_entry_is_whole_and_current(each):
 
 @pytest.mark.parametrize("name", TRACKS)
 def test_the_best_ten_have_every_seed_and_the_stress_case(name):
-    track = TRACKS[name]
-    missing = {each.entry.name: track.runs(finalist=True) - each.entry.on(track).keys() for each in board(name)}
+    missing = {each.entry.name: each.entry.lacks_as_finalist(TRACKS[name]) for each in board(name)}
     assert [len(runs) for runs in missing.values()][:FINALISTS] == [0] * FINALISTS, "run `make leaderboard`"
 
 
